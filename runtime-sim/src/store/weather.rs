@@ -1,0 +1,110 @@
+//! How long a request takes, and what goes wrong with it.
+
+use std::time::Duration;
+
+use super::BucketId;
+use crate::{Dice, Host};
+
+/// When a runtime gives up on a request that has no answer.
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
+const LATE_WRITE_MS_MAX: u64 = 45_000;
+const BYTES_PER_MS: u64 = 90_000;
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Latency {
+    pub median_ms: u64,
+    /// The share of requests that take 2 to 40 times as long.
+    pub tail: f64,
+}
+
+/// The share of requests that meets each fate.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Weather {
+    /// Delayed by up to `slow_ms_max`.
+    pub slow: f64,
+    pub slow_ms_max: u64,
+    /// An error, and nothing happened.
+    pub error: f64,
+    /// As `error`, after the request's time-out.
+    pub hang: f64,
+    /// It happened, but the answer is an error, a time-out or even a refusal.
+    pub lost_reply: f64,
+    /// A write is refused with 409, and nothing is stored.
+    pub conflict: f64,
+    /// A write fails, and lands long afterwards.
+    pub late_write: f64,
+    /// A list gives a short page, or an empty one.
+    pub short_page: f64,
+}
+
+/// Weather for the requests of one star or all, to one bucket or all.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Trouble {
+    pub host: Option<Host>,
+    pub bucket: Option<BucketId>,
+    pub weather: Weather,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reply {
+    Truthful,
+    Error,
+    Refusal,
+}
+
+/// Both times count from the request.
+#[derive(Clone, Copy, Debug)]
+pub struct Fate {
+    pub takes_effect: Option<Duration>,
+    pub answered: Duration,
+    pub reply: Reply,
+    pub short_page: bool,
+}
+
+impl Fate {
+    pub fn draw<'a>(
+        dice: &Dice,
+        latency: Latency,
+        bytes: usize,
+        is_put: bool,
+        weathers: impl Iterator<Item = &'a Weather>,
+    ) -> Self {
+        let mut ms = dice.scale(latency.median_ms / 2, latency.median_ms * 2);
+        ms *= dice.maybe(latency.tail, || dice.scale(2, 40)).unwrap_or(1);
+        let answered = Duration::from_millis(ms + bytes as u64 / BYTES_PER_MS);
+        let mut fate =
+            Self { takes_effect: None, answered, reply: Reply::Truthful, short_page: false };
+        let (mut happens, mut late, mut hangs) = (true, false, false);
+        for weather in weathers {
+            if dice.chance(weather.slow) {
+                fate.answered += dice.millis(weather.slow_ms_max / 20, weather.slow_ms_max);
+            }
+            fate.short_page |= dice.chance(weather.short_page);
+            if fate.reply != Reply::Truthful {
+                continue;
+            }
+            if dice.chance(weather.error) {
+                (fate.reply, happens) = (Reply::Error, false);
+            } else if dice.chance(weather.hang) {
+                (fate.reply, happens, hangs) = (Reply::Error, false, true);
+            } else if dice.chance(weather.lost_reply) {
+                fate.reply = if is_put && dice.chance(0.4) { Reply::Refusal } else { Reply::Error };
+                hangs = dice.chance(0.05);
+            } else if is_put && dice.chance(weather.conflict) {
+                (fate.reply, happens) = (Reply::Refusal, false);
+            } else if dice.chance(weather.late_write) {
+                (fate.reply, late) = (Reply::Error, true);
+            }
+        }
+        // The two ends are where races are, and they save a timer.
+        let share = dice.pick(&[0.0, 0.0, 0.5, 1.0, 1.0]);
+        fate.takes_effect = happens.then(|| match late {
+            true => fate.answered + dice.millis(5, LATE_WRITE_MS_MAX),
+            false => fate.answered.mul_f64(share),
+        });
+        if hangs {
+            fate.answered = fate.answered.max(REQUEST_TIMEOUT);
+        }
+        fate
+    }
+}

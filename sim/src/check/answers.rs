@@ -1,0 +1,147 @@
+//! Checks that each answer has the shape its request asked for, whatever the stream held.
+
+use nova_model::{
+    BATCH_BYTES_MAX, BATCH_RECORDS_MAX, ErrorKind, LIST_LIMIT_MAX, List, Listing, Plan,
+    PlanRequest, Read, Start,
+};
+
+use super::Verdict;
+use super::ledger::{Ledger, Ledgers};
+use crate::history::{Answer, Events, Feed, Operation, Request, SeenPage};
+use crate::require;
+
+pub fn check_shapes(events: &Events) -> Verdict {
+    for op in &events.operations {
+        match (&op.request, op.answer()) {
+            (Request::Read(read), Some(Answer::Page(page))) => {
+                Allowance::new(read).take(op, page)?;
+            }
+            (Request::Plan(request), Some(Answer::Plan(plan))) => check_plan(op, request, plan)?,
+            (Request::List(list), Some(Answer::Names(listing))) => check_list(op, list, listing)?,
+            (Request::Append(batch), Some(Answer::Ack(ack))) => {
+                let count = ack.end_seq_num.checked_sub(ack.start_seq_num);
+                let forgotten = ack.duplicate && count == Some(0);
+                require!(count == Some(batch.count()) || forgotten, "batches", "wrong range: {op}");
+                require!(ack.tail >= ack.end_seq_num, "tails", "an ack ends past its tail: {op}");
+            }
+            _ => {}
+        }
+    }
+    events.feeds.iter().try_for_each(|feed| follow(events, feed).map(drop))
+}
+
+/// A subscription passes over records only to reach its timestamp. It ends quietly only at a limit,
+/// and as `trimmed` only if a trim overtook it.
+pub fn check_feeds(events: &Events, ledgers: &Ledgers) -> Verdict {
+    for feed in &events.feeds {
+        let (op, left) = (&events.operations[feed.operation], follow(events, feed)?);
+        let (start, last) = (feed.pages[0].1.next_seq_num, &feed.pages[feed.pages.len() - 1].1);
+        let (ledger, mut next) = (&ledgers[&last.stream_id], last.next_seq_num);
+        if let Start::Timestamp(wanted) = left.read.start {
+            let reached = ledger.stamps.range(start..).find(|(_, stamp)| **stamp >= wanted);
+            let reached = reached.map_or(ledger.highest_tail, |(seq_num, _)| *seq_num);
+            match feed.pages.get(1).map(|(_, page)| page.range().start) {
+                None => next = reached,
+                Some(first) => {
+                    require!(
+                        first == reached,
+                        "subscriptions",
+                        "{op} began at {first}, not {reached}"
+                    );
+                }
+            }
+        }
+        let Some((_, end)) = &feed.ended else { continue };
+        let fair = match end.as_ref().map_err(|error| error.kind) {
+            Err(ErrorKind::Trimmed { trim_point }) => trim_point > last.next_seq_num,
+            Err(_) => true,
+            Ok(()) => left.may_end_at(next, ledger),
+        };
+        require!(fair, "subscriptions", "{op} ended at {next} with {end:?}");
+    }
+    Ok(())
+}
+
+/// Checks that a subscription skipped and repeated nothing (G8), and gives what it had left.
+fn follow(events: &Events, feed: &Feed) -> Verdict<Allowance> {
+    let op = &events.operations[feed.operation];
+    let Request::Subscribe(read) = &op.request else { unreachable!("only a subscribe has a feed") };
+    let first = &feed.pages[0].1;
+    require!(first.records.is_empty(), "subscriptions", "the first page has records: {op}");
+    let mut left = Allowance::new(read);
+    for ((_, before), (_, page)) in feed.pages.iter().zip(&feed.pages[1..]) {
+        let seeking = matches!(read.start, Start::Timestamp(_)) && !left.started;
+        let follows = page.stream_id == before.stream_id
+            && (seeking || page.range().start == before.next_seq_num);
+        require!(follows, "subscriptions", "{op} delivered {page} after {before}");
+        require!(!page.records.is_empty(), "subscriptions", "{op} delivered the empty {page}");
+        require!(page.tail >= before.tail, "tails", "{op} delivered {page} after {before}");
+        left.take(op, page)?;
+    }
+    Ok(left)
+}
+
+/// What a read or a subscription may still be given.
+struct Allowance {
+    read: Read,
+    records: u64,
+    bytes: u64,
+    started: bool,
+}
+
+impl Allowance {
+    fn new(read: &Read) -> Self {
+        let (records, bytes) = (read.limit.unwrap_or(u64::MAX), read.bytes.unwrap_or(u64::MAX));
+        Self { read: *read, records, bytes, started: false }
+    }
+
+    fn may_end_at(&self, next: u64, ledger: &Ledger) -> bool {
+        // A record that nobody saw may have any size, and any stamp from its predecessor's on.
+        let unseen = if next < ledger.highest_tail { u64::MAX } else { 0 };
+        let size = ledger.records.get(&next).map_or(unseen, |(print, _)| print.metered_bytes);
+        let before = ledger.stamps.range(..next).next_back().map_or(0, |(_, stamp)| *stamp);
+        let stamp = ledger.stamps.get(&next).map_or(before.max(unseen), |stamp| *stamp);
+        let first_stamp = if let Start::Timestamp(wanted) = self.read.start { wanted } else { 0 };
+        self.records == 0
+            || self.read.end_seq_num.is_some_and(|end| next >= end)
+            || self.read.until.is_some_and(|until| stamp.max(first_stamp) >= until)
+            || self.started && self.read.bytes.is_some() && (self.bytes == 0 || size > self.bytes)
+    }
+
+    fn take(&mut self, op: &Operation, page: &SeenPage) -> Verdict {
+        let numbers = page.records.iter().map(|(seq_num, _)| *seq_num);
+        require!(numbers.eq(page.range()), "pages", "{page} of {op} is not one unbroken range");
+        require!(page.next_seq_num <= page.tail, "tails", "{page} of {op} ends past its tail");
+        let bytes: u64 = page.records.iter().map(|(_, print)| print.metered_bytes).sum();
+        let fits = page.records.len() <= BATCH_RECORDS_MAX && bytes <= BATCH_BYTES_MAX as u64;
+        require!(fits, "pages", "{page} of {op} is more than a batch's worth");
+        for (seq_num, print) in page.records.iter() {
+            let wanted = self.records > 0
+                && (print.metered_bytes <= self.bytes || !self.started)
+                && self.read.end_seq_num.is_none_or(|end| *seq_num < end)
+                && self.read.until.is_none_or(|until| print.timestamp < Some(until));
+            require!(wanted, "pages", "record {seq_num} is beyond the limits of {op}");
+            self.records -= 1;
+            self.bytes = self.bytes.saturating_sub(print.metered_bytes);
+            self.started = true;
+        }
+        Ok(())
+    }
+}
+
+fn check_plan(op: &Operation, request: &PlanRequest, plan: &Plan) -> Verdict {
+    let sound = plan.parts.len() as u64 <= request.parts
+        && plan.parts.iter().all(|part| !part.is_empty())
+        && plan.parts.windows(2).all(|pair| pair[0].end == pair[1].start);
+    require!(sound, "plans", "the parts are too many, empty or not contiguous: {op}");
+    Ok(())
+}
+
+fn check_list(op: &Operation, list: &List, listing: &Listing<String>) -> Verdict {
+    let sound = listing.names.len() as u64 <= list.limit.unwrap_or(LIST_LIMIT_MAX)
+        && listing.names.is_sorted_by(|a, b| a < b)
+        && listing.names.iter().all(|name| name.starts_with(&list.prefix) && *name > list.after)
+        && !(listing.has_more && listing.names.is_empty());
+    require!(sound, "lists", "the names are out of order or out of range: {op}");
+    Ok(())
+}

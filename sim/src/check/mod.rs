@@ -1,0 +1,112 @@
+//! The checkers. They see only a history, so they judge simulated and real stars alike.
+
+mod answers;
+mod ledger;
+mod linear;
+mod producers;
+mod stamps;
+
+use std::fmt;
+use std::time::Duration;
+
+use nova_model::ErrorKind;
+
+use crate::history::Events;
+
+/// What the checkers must know of the run.
+#[derive(Clone, Debug)]
+pub struct Assumptions {
+    /// How far any star's wall clock may be from the recorder's.
+    pub clock_error: Duration,
+    /// The fewest producers that any stream remembers.
+    pub producers_remembered: usize,
+    /// The only copy of something was damaged on purpose, so `corrupt` is a right answer.
+    pub damage_injected: bool,
+    /// A search for a linearization that takes longer is a failure.
+    pub search_time_max: Duration,
+}
+
+impl Default for Assumptions {
+    /// Stars with default settings on the recorder's machine.
+    fn default() -> Self {
+        Self {
+            clock_error: Duration::from_millis(50),
+            producers_remembered: 256,
+            damage_injected: false,
+            search_time_max: Duration::from_secs(60),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Violation {
+    /// The check that failed, as docs/simulator.md names it.
+    pub check: &'static str,
+    pub detail: String,
+}
+
+impl fmt::Display for Violation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {}", self.check, self.detail)
+    }
+}
+
+impl std::error::Error for Violation {}
+
+/// Returns a [`Violation`] of the named check, with a formatted detail, unless the condition holds.
+#[macro_export]
+macro_rules! require {
+    ($condition:expr, $check:literal, $($detail:tt)+) => {
+        let holds: bool = $condition;
+        if !holds {
+            return Err($crate::Violation { check: $check, detail: format!($($detail)+) });
+        }
+    };
+}
+
+type Verdict<T = ()> = Result<T, Violation>;
+
+/// How much a history that passed put to the test.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Summary {
+    pub operations: usize,
+    pub batches_stored: usize,
+    /// Appends with an unknown outcome, and how many of them were found in a stream.
+    pub appends_unclear: usize,
+    pub appends_unclear_stored: usize,
+}
+
+/// Runs every checker. Call it outside the simulation: the search starts threads.
+pub fn check(events: &Events, assumptions: &Assumptions) -> Verdict<Summary> {
+    require!(events.breaches.is_empty(), "answers", "{}", events.breaches.join("; "));
+    if !assumptions.damage_injected {
+        check_nothing_corrupt(events)?;
+    }
+    answers::check_shapes(events)?;
+    let ledgers = ledger::build(events)?;
+    answers::check_feeds(events, &ledgers)?;
+    producers::check(events, &ledgers, assumptions)?;
+    linear::check(events, &ledgers, assumptions)?;
+
+    let stored = || ledgers.values().flat_map(|ledger| ledger.batches.values());
+    let appends = events.operations.iter().filter(|op| op.batch().is_some());
+    Ok(Summary {
+        operations: events.operations.len(),
+        batches_stored: stored().count(),
+        appends_unclear: appends.filter(|op| op.is_unclear()).count(),
+        appends_unclear_stored: stored().filter(|batch| batch.operation.is_unclear()).count(),
+    })
+}
+
+fn check_nothing_corrupt(events: &Events) -> Verdict {
+    for operation in &events.operations {
+        require!(operation.error() != Some(ErrorKind::Corrupt), "corrupt", "{operation}");
+    }
+    for feed in &events.feeds {
+        if let Some((_, Err(error))) = &feed.ended {
+            let opened = &events.operations[feed.operation];
+            require!(error.kind != ErrorKind::Corrupt, "corrupt", "{opened} ended: {error}");
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,20 @@
+//! `cargo sim`: runs the real stars and SDK against simulated storage, networks and clocks.
+
+use std::process::ExitCode;
+
+#[cfg(madsim)]
+mod simulator;
+
+#[cfg(madsim)]
+fn main() -> ExitCode {
+    simulator::main()
+}
+
+#[cfg(not(madsim))]
+fn main() -> ExitCode {
+    eprintln!(
+        "error: the simulator was built without `--cfg madsim`. Run it as `cargo sim`, with \
+         RUSTFLAGS and CARGO_ENCODED_RUSTFLAGS unset, since either overrides the alias's flags."
+    );
+    ExitCode::FAILURE
+}

@@ -1,0 +1,177 @@
+//! The command line, and the run of one seed.
+
+mod faults;
+mod finale;
+mod plan;
+mod run;
+mod sweep;
+mod trace;
+mod workload;
+
+use std::fmt;
+use std::ops::Range;
+use std::process::ExitCode;
+use std::sync::mpsc;
+use std::time::{Duration, Instant};
+use std::{panic, thread};
+
+use chaos_matrix::{SCENARIOS, Scenario};
+use clap::{ArgGroup, Parser};
+use nova_engine::planted::Bug;
+use sim::{History, Summary, Violation};
+
+use self::plan::Plan;
+use self::trace::Trace;
+
+/// A seed takes well under a second. One that takes this long is spinning without yielding.
+const REAL_TIME_MAX: Duration = Duration::from_secs(60);
+const SIMULATED_TIME_MAX: Duration = Duration::from_secs(3 * 3600);
+
+/// Runs nova's real stars and SDK against simulated storage, networks and clocks.
+#[derive(Parser)]
+#[command(bin_name = "cargo sim", group = ArgGroup::new("mode").required(true))]
+struct Arguments {
+    /// Run one seed
+    #[arg(long, value_name = "N", group = "mode")]
+    seed: Option<u64>,
+    /// Run the seeds from A up to, but not including, B
+    #[arg(long, value_name = "A..B", group = "mode", value_parser = parse_seeds)]
+    seeds: Option<Range<u64>>,
+    /// List the scenarios and the bugs that can be planted
+    #[arg(long, group = "mode")]
+    list: bool,
+    /// Fix the fleet's size, the workload and the kinds of fault
+    #[arg(long, value_name = "NAME", value_parser = parse_scenario)]
+    scenario: Option<&'static Scenario>,
+    /// Switch on a known bug, which the checks should catch
+    #[arg(long, value_name = "BUG", value_parser = parse_bug)]
+    plant: Option<(Bug, &'static str)>,
+    /// Print the plan, and every operation, fault, store request and log line
+    #[arg(long, conflicts_with_all = ["seeds", "list"])]
+    trace: bool,
+    /// How many seeds to run at once [default: the number of cores]
+    #[arg(long, value_name = "J", conflicts_with_all = ["seed", "list"])]
+    jobs: Option<std::num::NonZeroUsize>,
+    /// Stop the sweep at the first seed that fails
+    #[arg(long, conflicts_with_all = ["seed", "list"])]
+    fail_fast: bool,
+}
+
+fn parse_seeds(text: &str) -> Result<Range<u64>, &'static str> {
+    let ends = text.split_once("..").and_then(|(a, b)| Some(a.parse().ok()?..b.parse().ok()?));
+    ends.filter(|seeds| !seeds.is_empty()).ok_or("write it as 0..1000, with the second the larger")
+}
+
+fn parse_scenario(name: &str) -> Result<&'static Scenario, &'static str> {
+    SCENARIOS.iter().find(|it| it.name == name).ok_or("`cargo sim --list` names the scenarios")
+}
+
+fn parse_bug(name: &str) -> Result<(Bug, &'static str), &'static str> {
+    let found = Bug::ALL.into_iter().find(|(_, known, _)| *known == name);
+    found.map(|(bug, name, _)| (bug, name)).ok_or("`cargo sim --list` names the bugs")
+}
+
+/// All that decides a run. It displays as the arguments that replay it.
+#[derive(Clone, Copy)]
+struct Case {
+    seed: u64,
+    scenario: Option<&'static Scenario>,
+    plant: Option<(Bug, &'static str)>,
+}
+
+impl fmt::Display for Case {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "--seed {}", self.seed)?;
+        self.scenario.iter().try_for_each(|it| write!(f, " --scenario {}", it.name))?;
+        self.plant.iter().try_for_each(|(_, name)| write!(f, " --plant {name}"))
+    }
+}
+
+pub fn main() -> ExitCode {
+    let Arguments { seed, seeds, scenario, plant, trace, jobs, fail_fast, .. } = Arguments::parse();
+    let case = |seed| Case { seed, scenario, plant };
+    let passed = match (seed, seeds) {
+        (Some(seed), _) => run_seed(case(seed), trace),
+        (_, Some(seeds)) => sweep::run(seeds, case, jobs, fail_fast),
+        _ => {
+            list();
+            true
+        }
+    };
+    if passed { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+}
+
+fn list() {
+    for Scenario { name, stars, classes, work, faults } in SCENARIOS {
+        println!("scenario {name} stars {stars:?}, {classes:?}, work {work:?}, faults {faults:?}");
+    }
+    for (_, name, mistake) in Bug::ALL {
+        println!("bug {name} {mistake}");
+    }
+}
+
+fn run_seed(case: Case, print_trace: bool) -> bool {
+    let (plan, trace) = (Plan::draw(case.seed, case.scenario), Trace::new(print_trace));
+    if print_trace {
+        println!("{plan}");
+    }
+    let (began, history) = (Instant::now(), History::default());
+    let assumptions = plan.assumptions();
+    let outcome = simulate(case, plan, &history, &trace);
+    let (simulated, (digest, events, elapsed)) = (began.elapsed(), trace.finish());
+    // A broken guarantee explains more than the hang or the panic that follows from it.
+    let verdict = sim::check(&history.events(), &assumptions).and_then(|it| outcome.map(|()| it));
+    eprintln!("{simulated:.1?} to simulate, {:.1?} to check", began.elapsed() - simulated);
+
+    let seed = case.seed;
+    match &verdict {
+        Ok(Summary { operations, batches_stored, appends_unclear, appends_unclear_stored }) => {
+            println!(
+                "{elapsed:.0?} simulated, {events} events, {operations} operations, \
+                 {batches_stored} batches stored, {appends_unclear} appends unclear of which \
+                 {appends_unclear_stored} stored"
+            );
+            println!("seed {seed} passed, digest {digest:016x}");
+        }
+        Err(violation) => {
+            println!("{violation}\nreplay: cargo sim {case} --trace");
+            println!("seed {seed} FAILED ({}), digest {digest:016x}", violation.check);
+        }
+    }
+    verdict.is_ok()
+}
+
+/// Runs on a thread of its own: madsim repeats itself only on one that has done nothing else, and
+/// this one must stay free to notice a hang.
+fn simulate(case: Case, plan: Plan, history: &History, trace: &Trace) -> Result<(), Violation> {
+    let (finished, outcome) = mpsc::channel();
+    let (history, trace, panicked) = (history.clone(), trace.clone(), finished.clone());
+    let report = panic::take_hook();
+    panic::set_hook(Box::new(move |panic| {
+        report(panic);
+        let _ = panicked.send(Err(Violation { check: "panic", detail: panic.to_string() }));
+        // Unwinding would run destructors, which would add to the trace while it is being read.
+        if thread::current().name() == Some("simulation") {
+            loop {
+                thread::park();
+            }
+        }
+    }));
+    let simulation = move || {
+        case.plant.inspect(|(bug, _)| bug.plant());
+        let mut runtime =
+            madsim::runtime::Runtime::with_seed_and_config(case.seed, Default::default());
+        runtime.set_time_limit(SIMULATED_TIME_MAX);
+        let outcome = runtime.block_on(async {
+            let _tracing = tracing::subscriber::set_default(trace);
+            run::run(&plan, history).await
+        });
+        let _ = finished.send(outcome);
+        // The process is about to exit, and tasks cannot be dropped outside the runtime.
+        std::mem::forget(runtime);
+    };
+    let thread = thread::Builder::new().name("simulation".into()).stack_size(64 << 20);
+    thread.spawn(simulation).expect("a thread can be started");
+    let detail = format!("the simulation did not end within {REAL_TIME_MAX:?} of real time");
+    outcome.recv_timeout(REAL_TIME_MAX).unwrap_or(Err(Violation { check: "hang", detail }))
+}

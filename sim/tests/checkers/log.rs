@@ -1,0 +1,158 @@
+//! Appends, tails and unknown outcomes.
+
+use std::time::Duration;
+
+use nova_model::{ErrorKind, Fence, Read, Start, Trim};
+use sim::history::{Request, SentBatch};
+
+use crate::story::*;
+
+fn trim(seq_num: u64) -> Request {
+    Request::Trim(Trim { seq_num, fencing_token: None })
+}
+
+fn fence(token: &str) -> Request {
+    let fencing_token = token.parse().unwrap();
+    Request::Fence(Fence { fencing_token, expected_token: None, match_seq_num: None })
+}
+
+fn with_token(text: &str, token: &str) -> SentBatch {
+    SentBatch { fencing_token: Some(token.parse().unwrap()), ..batch(text) }
+}
+
+#[test]
+fn g1_a_tail_shows_every_append_acknowledged_before_it() {
+    Story::new().append("ab", 0).tail(0, 0).overlapping().passes();
+    Story::new().append("ab", 0).tail(0, 0).fails("tails");
+}
+
+#[test]
+fn g1_a_stale_rejection_is_not_linearizable() {
+    let matching = Request::Append(SentBatch { match_seq_num: Some(7), ..batch("c") });
+    let rejected = |tail| failed(ErrorKind::SeqNumMismatch { tail });
+    Story::new().append("ab", 0).on(matching.clone(), rejected(2)).passes();
+    Story::new().append("ab", 0).on(matching, rejected(0)).fails("linearizability");
+}
+
+#[test]
+fn a_condition_decides_both_ways() {
+    let matching = |tail| SentBatch { match_seq_num: Some(tail), ..batch("b") };
+    Story::new().append("a", 0).store(matching(1), 1).passes();
+    Story::new().append("a", 0).store(matching(0), 1).fails("linearizability");
+    let rejected = failed(ErrorKind::SeqNumMismatch { tail: 1 });
+    Story::new().append("a", 0).on(Request::Append(matching(1)), rejected).fails("linearizability");
+}
+
+#[test]
+fn g3_a_number_is_never_reused_burnt_or_given_another_record() {
+    Story::new().append("a", 0).append("b", 1).read_all("ab").passes();
+    Story::new().append("a", 0).append("b", 0).fails("log");
+    Story::new().append("a", 0).append("b", 2).fails("linearizability");
+    Story::new().append("a", 0).append("b", 1).read_all("ba").fails("log");
+    Story::new().append("a", 0).read_all("az").fails("log");
+}
+
+#[test]
+fn g5_an_unclear_batch_is_found_whole_or_not_at_all() {
+    let unclear = || Story::new().unclear(Request::Append(batch("abc"))).clone();
+    unclear().read_all("abc").passes();
+    unclear().read_all("").passes();
+    unclear().read_all("").read_all("abc").passes();
+    unclear().read_all("ab").fails("batches");
+    unclear().read_all("abcabc").fails("log");
+    unclear().read_all("abc").read_all("").fails("tails");
+}
+
+#[test]
+fn a_record_cannot_be_read_before_it_is_sent() {
+    Story::new().read_all("a").append("a", 0).overlapping().passes();
+    Story::new().read_all("a").append("a", 0).fails("tails");
+}
+
+#[test]
+fn an_append_that_was_not_stored_is_never_read() {
+    let refused =
+        || Story::new().on(Request::Append(batch("a")), failed(ErrorKind::Unavailable)).clone();
+    refused().read_all("").passes();
+    refused().read_all("a").fails("not-stored");
+    refused().tail(0, 1).fails("linearizability");
+}
+
+#[test]
+fn only_unseen_appends_explain_a_gap() {
+    let unclear = || Story::new().unclear(Request::Append(batch("ab"))).clone();
+    unclear().append("c", 2).passes();
+    unclear().append("c", 1).fails("linearizability");
+}
+
+#[test]
+fn many_unknown_outcomes_do_not_slow_the_search() {
+    let mut story = Story::new();
+    story.assumptions.search_time_max = Duration::from_secs(600);
+    for index in 0..200u32 {
+        let text = |offset: u32| char::from_u32(0x4e00 + 2 * index + offset).unwrap().to_string();
+        story.unclear(Request::Append(batch(&text(0)))).unclear(fence(&text(0))).unclear(trim(0));
+        story.append(&text(1), index.into());
+    }
+    story.passes();
+    story.store(with_token("z", "never set"), 200).fails("linearizability");
+}
+
+#[test]
+fn a_search_that_runs_out_of_time_is_a_failure() {
+    let mut story = Story::new();
+    story.assumptions.search_time_max = Duration::from_millis(50);
+    // 40 tails that all overlap have 2^40 orders to rule out, since the last step fits none.
+    (0..40).for_each(|_| _ = story.tail(0, 0));
+    story.on(Request::Tail, failed(ErrorKind::NotFound));
+    for operation in &mut story.events.operations[2..] {
+        operation.returned.as_mut().unwrap().0.order += 1000;
+    }
+    story.fails("search-time");
+}
+
+#[test]
+fn a_trim_is_capped_at_the_tail_and_never_moves_back() {
+    let mut story = Story::new();
+    story.append("abc", 0).on(trim(9), Story::new().ends(3, 3));
+    story.clone().tail(3, 3).passes();
+    story.clone().tail(0, 3).fails("linearizability");
+    Story::new().append("abc", 0).tail(1, 3).fails("linearizability");
+}
+
+#[test]
+fn an_unclear_trim_may_happen_late_but_stays_once_seen() {
+    let unclear = || Story::new().append("abc", 0).unclear(trim(2)).clone();
+    unclear().tail(0, 3).tail(2, 3).passes();
+    unclear().tail(2, 3).tail(0, 3).fails("linearizability");
+    unclear().tail(3, 3).fails("linearizability");
+    let trimmed = failed(ErrorKind::Trimmed { trim_point: 2 });
+    let read = |seq_num| Request::Read(Read { start: Start::SeqNum(seq_num), ..Read::default() });
+    unclear().on(read(1), trimmed.clone()).passes();
+    unclear().on(read(2), trimmed).fails("linearizability");
+}
+
+#[test]
+fn a_fence_stops_the_old_token() {
+    let fenced = || Story::new().on(fence("new"), Story::new().ends(0, 0)).clone();
+    let rejected = failed(ErrorKind::FencingTokenMismatch { tail: 0 });
+    fenced().on(Request::Append(with_token("a", "old")), rejected.clone()).append("b", 0).passes();
+    fenced().store(with_token("a", "old"), 0).fails("linearizability");
+    fenced().on(Request::Append(with_token("a", "new")), rejected).fails("linearizability");
+}
+
+#[test]
+fn an_unclear_fence_happens_at_most_once() {
+    let mut story = Story::new();
+    story.unclear(fence("first")).store(with_token("a", "first"), 0);
+    story.on(fence("second"), Story::new().ends(0, 1)).passes();
+    story.store(with_token("b", "first"), 1).fails("linearizability");
+}
+
+#[test]
+fn corrupt_is_a_failure_unless_damage_was_injected() {
+    let mut story = Story::new();
+    story.on(Request::Tail, failed(ErrorKind::Corrupt)).fails("corrupt");
+    story.assumptions.damage_injected = true;
+    story.passes();
+}
