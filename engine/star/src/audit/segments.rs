@@ -1,0 +1,192 @@
+//! Deletes segments and index pages that their stream's document does not link.
+
+use std::collections::BTreeSet;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::num::NonZeroUsize;
+use std::ops::ControlFlow;
+use std::sync::Arc;
+
+use futures::{StreamExt, TryStreamExt};
+use nova_engine::document::StreamDoc;
+use nova_engine::format::{Label, Root};
+use nova_engine::ids::{BuildId, Home};
+use nova_engine::index::IndexPage;
+use nova_engine::names;
+use nova_model::{Error, Result, StreamId};
+
+use crate::Core;
+use crate::chain::visit_index;
+use crate::fault::Fault;
+use crate::fleet::Survey;
+use crate::peer::Request;
+use crate::storage::{Lru, Miss};
+
+const CLEAN_STREAMS_KEPT: NonZeroUsize = NonZeroUsize::new(1 << 18).unwrap();
+/// Enough for the root of any segment, and for any index page.
+const LABEL_BYTES: u64 = 64 << 10;
+
+/// The slow sweep, which takes one page of the listing each pass.
+pub struct Sweep {
+    after: Option<String>,
+    /// A hash of each stream's objects when they were all linked. While it holds, the stream's
+    /// document is not read: a holder deletes or reports what it drops, unless it dies.
+    clean: Lru<StreamId, u64>,
+    /// The sum of all epochs, which any holder's death changes.
+    epochs: u64,
+}
+
+impl Default for Sweep {
+    fn default() -> Self {
+        Self {
+            after: None,
+            clean: Lru::unbounded_with_hasher(BuildHasherDefault::new()),
+            epochs: 0,
+        }
+    }
+}
+
+impl Sweep {
+    pub fn note_epochs(&mut self, survey: &Survey) {
+        let epochs = survey.chains.values().map(|doc| doc.epoch.0).sum();
+        if std::mem::replace(&mut self.epochs, epochs) != epochs {
+            self.clean.clear();
+        }
+    }
+}
+
+impl Core {
+    pub(super) async fn sweep_suspects(self: &Arc<Self>) -> Result<()> {
+        let sweep = |stream| {
+            let suspect = Suspect(self, Some(stream));
+            async move {
+                let mut pages = self.env.storage.standard.pages(&names::segments_of(stream), None);
+                let mut is_clean = true;
+                while let Some(page) = pages.try_next().await? {
+                    let builds =
+                        page.iter().filter_map(|object| names::build_of(&object.name)).collect();
+                    is_clean &= self.sweep_stream(stream, builds).await?;
+                }
+                suspect.clear_if(is_clean);
+                Ok::<_, Error>(())
+            }
+        };
+        let suspects = self.env.take_suspects(self.streams_per_step());
+        let results: Vec<_> = self.paced(suspects.into_iter().map(sweep).collect()).collect().await;
+        results.into_iter().collect()
+    }
+
+    pub(super) async fn sweep_segments(self: &Arc<Self>, sweep: &mut Sweep) -> Result<()> {
+        let mut pages = self.env.storage.standard.pages(names::SEGMENTS, sweep.after.take());
+        let mut listed = Vec::new();
+        while let Some(page) = pages.try_next().await? {
+            listed.extend(page.into_iter().map(|object| object.name));
+            if listed.len() >= crate::storage::NAMES_PER_REQUEST {
+                sweep.after = listed.last().cloned();
+                break;
+            }
+        }
+        let mut jobs = Vec::new();
+        for group in
+            listed.chunk_by(|a, b| names::stream_of_segment(a) == names::stream_of_segment(b))
+        {
+            let Some(stream) = names::stream_of_segment(&group[0]) else { continue };
+            let hash = BuildHasherDefault::<DefaultHasher>::new().hash_one(group);
+            if sweep.clean.get(&stream) != Some(&hash) {
+                let builds = group.iter().filter_map(|name| names::build_of(name)).collect();
+                jobs.push(async move { (stream, hash, self.sweep_stream(stream, builds).await) });
+            }
+        }
+        let (mut results, mut outcome) = (self.paced(jobs), Ok(()));
+        while let Some((stream, hash, result)) = results.next().await {
+            match result {
+                Ok(true) => drop(sweep.clean.put(stream, hash)),
+                Ok(false) => {}
+                Err(error) => outcome = Err(error),
+            }
+            if sweep.clean.len() > CLEAN_STREAMS_KEPT.get() {
+                sweep.clean.pop_lru();
+            }
+        }
+        outcome
+    }
+
+    /// Deletes the garbage among listed objects of one stream. Gives whether all the rest is linked.
+    async fn sweep_stream(
+        self: &Arc<Self>,
+        stream: StreamId,
+        mut builds: BTreeSet<BuildId>,
+    ) -> Result<bool> {
+        let (storage, folder) = (&self.env.storage, names::segments_of(stream));
+        let Some(home) = self.home_of(stream, &builds).await? else { return Ok(builds.is_empty()) };
+        for may_raise in [true, false] {
+            let stored = storage.standard.read::<StreamDoc>(&home.document()).await?;
+            if stored.stamp().is_none() {
+                // A deleted stream leaves a tombstone. Without one, this may be all that is left.
+                return Err(Miss::gone(&home.document()).into_error());
+            }
+            let doc = stored.body.as_ref().filter(|doc| doc.id == stream);
+            let visited =
+                visit_index(storage, stream, doc.map_or(&[], |doc| &doc.index), |entry| {
+                    builds.remove(&entry.object.build);
+                    // A page lists nothing that was built after it.
+                    builds.first().map_or(ControlFlow::Break(()), |oldest| {
+                        ControlFlow::Continue(oldest.generation <= entry.object.build.generation)
+                    })
+                });
+            match visited.await {
+                Ok(()) => {}
+                Err(Miss::Stale(_)) => return Ok(false),
+                Err(Miss::Failed(error)) => return Err(error),
+            }
+            let floor = doc.map_or(u64::MAX, |_| stored.generation());
+            let dead = builds.extract_if(.., |build| build.generation < floor);
+            storage
+                .standard
+                .delete(&dead.map(|build| names::built(&folder, build)).collect::<Vec<_>>())
+                .await?;
+            let Some(doc) = doc.filter(|_| may_raise && !builds.is_empty()) else { break };
+            let (chain, generation) = (doc.chain, stored.generation());
+            if let Some(peer) = self.ensure_holder(chain).await? {
+                let request = Request::RaiseFloor { chain, home: home.clone(), generation };
+                peer.ask(request).await.map_err(Fault::into_error)?;
+            } else if let Some(chain) = self.fleet.held().find(|held| held.id == chain) {
+                chain.raise_stream_floor(&home, generation).await?;
+            }
+        }
+        Ok(builds.is_empty())
+    }
+
+    /// Every segment and index page says where its stream's document is.
+    async fn home_of(&self, stream: StreamId, builds: &BTreeSet<BuildId>) -> Result<Option<Home>> {
+        for build in builds.iter().rev() {
+            let name = names::built(&names::segments_of(stream), *build);
+            let Some(head) = self.env.storage.standard.get_range(&name, 0..LABEL_BYTES).await?
+            else {
+                continue;
+            };
+            let home = match Root::decode(&head) {
+                Ok(Root { label: Label::Segment(home), .. }) => Some(home),
+                _ => IndexPage::decode(&head).ok().map(|page| page.home),
+            };
+            if let Some(home) = home.filter(|home| home.id == stream) {
+                return Ok(Some(home));
+            }
+        }
+        Ok(None)
+    }
+}
+
+/// A stream that goes back among the suspects unless it is cleared, as when its sweep fails.
+struct Suspect<'a>(&'a Core, Option<StreamId>);
+
+impl Suspect<'_> {
+    fn clear_if(mut self, is_clean: bool) {
+        self.1.take_if(|_| is_clean);
+    }
+}
+
+impl Drop for Suspect<'_> {
+    fn drop(&mut self) {
+        self.1.inspect(|stream| self.0.env.suspect(*stream));
+    }
+}

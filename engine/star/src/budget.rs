@@ -1,0 +1,85 @@
+//! Budgets: a full one makes callers wait in line, or sheds them (G9).
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use nova_model::{BudgetUse, Error, ErrorKind, Result};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+
+use crate::timer::Timer;
+
+/// How long a producer waits for room before it is shed.
+pub const WAIT_MAX: Duration = Duration::from_secs(10);
+
+pub struct Budget {
+    name: &'static str,
+    limit: usize,
+    room: Arc<Semaphore>,
+}
+
+/// A share of a budget, given back on drop.
+pub struct Admission(OwnedSemaphorePermit);
+
+impl Admission {
+    /// Gives back all but `bytes`, as when a body has been decoded to something smaller.
+    pub fn shrink(&mut self, bytes: usize) {
+        drop(self.0.split(self.0.num_permits().saturating_sub(bytes)));
+    }
+}
+
+pub fn usage(name: &str, used: usize, limit: usize) -> BudgetUse {
+    BudgetUse { name: name.to_owned(), used: used as u64, limit: limit as u64 }
+}
+
+/// Logs a shed, and gives its error.
+pub fn shed(kind: ErrorKind, budget: &str, message: String) -> Error {
+    tracing::warn!(budget, "shed a request: {message}");
+    Error::new(kind, message)
+}
+
+impl Budget {
+    pub fn new(name: &'static str, limit: usize) -> Self {
+        let limit = limit.min(Semaphore::MAX_PERMITS);
+        Self { name, limit, room: Arc::new(Semaphore::new(limit)) }
+    }
+
+    /// Something larger than the whole budget takes all of it, and so goes through alone.
+    fn share(&self, amount: usize) -> u32 {
+        u32::try_from(amount.min(self.limit).max(1)).unwrap_or(u32::MAX)
+    }
+
+    pub fn try_take(&self, amount: usize) -> Option<Admission> {
+        self.room.clone().try_acquire_many_owned(self.share(amount)).ok().map(Admission)
+    }
+
+    pub async fn take(&self, amount: usize) -> Admission {
+        let permit = self.room.clone().acquire_many_owned(self.share(amount)).await;
+        Admission(permit.expect("a budget is never closed"))
+    }
+
+    pub async fn take_or_shed(&self, timer: &Timer, amount: usize) -> Result<Admission> {
+        timer.within(WAIT_MAX, self.take(amount)).await.ok_or_else(|| {
+            let message = format!(
+                "the star's {} budget of {} stayed full for {WAIT_MAX:?}, since storage is slower \
+                 than the producers: send it again later",
+                self.name, self.limit
+            );
+            shed(ErrorKind::Overloaded, self.name, message)
+        })
+    }
+
+    /// One place in a capped population, which `flag` sets.
+    pub fn take_place(&self, flag: &str) -> Result<Admission> {
+        self.try_take(1).ok_or_else(|| {
+            let message = format!(
+                "the star is at its cap of {} {}: use another star, or raise {flag}",
+                self.limit, self.name
+            );
+            shed(ErrorKind::TooManyConnections, self.name, message)
+        })
+    }
+
+    pub fn usage(&self) -> BudgetUse {
+        usage(self.name, self.limit - self.room.available_permits(), self.limit)
+    }
+}

@@ -1,0 +1,77 @@
+//! Creating a stream: the one write to its document that is not first an entry in a chain.
+
+use std::sync::Arc;
+
+use nova_engine::document::StreamDoc;
+use nova_engine::names;
+use nova_engine::stream::StreamState;
+use nova_model::{
+    ConfigPatch, Error, ErrorKind, Result, StreamId, StreamInfo, StreamName, StreamRef,
+};
+
+use super::{as_unknown, no_bucket, overtaken};
+use crate::Core;
+use crate::audit::{first_due_ms, remind};
+use crate::storage::Written;
+use crate::stream::PATIENCE;
+
+/// How far the auditor's clock may be ahead of this star's without a new stream's timers being lost.
+const CLOCK_ERROR_MS: u64 = 3_600_000;
+
+impl Core {
+    pub async fn create_stream(
+        self: &Arc<Self>,
+        name: StreamName,
+        patch: ConfigPatch,
+    ) -> Result<StreamInfo> {
+        patch.validate()?;
+        let (env, standard) = (&self.env, &self.env.storage.standard);
+        let bucket = self.live_bucket(&name.bucket).await?;
+        let config = patch.applied_to(&bucket.config.defaults);
+        let document = names::stream(bucket.id, name.key.as_str());
+        let exists = || Error::new(ErrorKind::AlreadyExists, format!("{name} already exists"));
+        let mut old = standard.read::<StreamDoc>(&document).await?;
+        if old.body.is_some() {
+            return Err(exists());
+        }
+        let chain = env.timer.within(PATIENCE, self.place_stream(config.class)).await;
+        let chain = chain
+            .ok_or_else(|| Error::unavailable("no chain could be found: is storage up?"))??;
+        let id = StreamId::from(u128::from(env.nonce()) << 64 | u128::from(env.nonce()));
+        let (stream, created_ms) =
+            (StreamRef { name: name.clone(), id: Some(id) }, env.timer.wall_ms());
+        // Before the document, so that no crash leaves a stream whose timers never ring.
+        let due_ms = first_due_ms(&config, created_ms);
+        if let Some(due_ms) = due_ms {
+            remind(env, due_ms, &stream).await?;
+        }
+        let state =
+            StreamState::new(config.clone(), created_ms, env.settings.layout.producers_remembered);
+        let doc = StreamDoc { id, name: name.clone(), chain, state, index: Vec::new() };
+        let is_ours =
+            |found: &Option<StreamDoc>| found.as_ref().is_some_and(|found| found.id == id);
+        loop {
+            match self.write_for_client(&document, &old, Some(doc.clone())).await? {
+                Written::Lost(now) if now.body.is_some() => return Err(exists()),
+                Written::Lost(now) => old = now,
+                Written::Overtaken(now) if !is_ours(&now.body) => return Err(overtaken()),
+                Written::Landed(_) | Written::Overtaken(_) => break,
+            }
+        }
+        // If the create was slow, the auditor may have rung the reminder for nothing and dropped it.
+        if let Some(due_ms) =
+            due_ms.filter(|due_ms| env.timer.wall_ms() + CLOCK_ERROR_MS >= *due_ms)
+        {
+            remind(env, due_ms.saturating_add(1), &stream).await.map_err(as_unknown)?;
+        }
+        // A delete of the bucket that missed this stream has marked the bucket by now (rule 2).
+        let current = self.settled_bucket(&name.bucket).await.map_err(as_unknown)?.body;
+        if current.is_none_or(|current| current.id != bucket.id) {
+            // If the delete did meet the stream, the stream existed, and went with its bucket.
+            if is_ours(&standard.read(&document).await.map_err(as_unknown)?.body) {
+                return Err(no_bucket(&name.bucket));
+            }
+        }
+        Ok(StreamInfo { name, stream_id: id, config })
+    }
+}

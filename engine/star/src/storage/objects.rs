@@ -1,0 +1,122 @@
+//! Ranged, verified and cached reads of packs, segments and index pages.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use futures::future::try_join_all;
+use nova_engine::format::{
+    FormatError, Label, ObjectRef, PageRef, Root, Row, Run, decode_block, decode_page, rows_of,
+};
+use nova_engine::index::{IndexEntry, IndexPage};
+use nova_engine::names;
+use nova_engine::stream::Entry;
+use nova_model::StreamId;
+
+use super::{Bucket, Miss, Storage};
+
+/// The first read of an object takes this much, which is the whole of a small one, and the
+/// directory of most others.
+const PREFIX_BYTES: u64 = 32 << 10;
+
+/// An object whose root has been read.
+pub struct OpenObject {
+    bucket: Bucket,
+    pub name: String,
+    pub root: Root,
+    prefix: Bytes,
+}
+
+impl OpenObject {
+    /// Unverified and uncached.
+    pub async fn bytes(&self, range: Range<u64>) -> Result<Bytes, Miss> {
+        if range.end <= self.prefix.len() as u64 {
+            return Ok(self.prefix.slice(range.start as usize..range.end as usize));
+        }
+        self.bucket.get_range(&self.name, range).await?.ok_or_else(|| Miss::gone(&self.name))
+    }
+
+    /// Uncached.
+    pub async fn page(&self, page: &PageRef) -> Result<Vec<Row>, Miss> {
+        let bytes = self.bytes(page.extent.range()).await?;
+        decode_page(&self.root, page, &bytes).map_err(|error| Miss::damaged(&self.name, &error))
+    }
+
+    pub fn decode_block(&self, row: &Row, bytes: &Bytes) -> Result<Run, Miss> {
+        decode_block(row, bytes).map_err(|error| Miss::damaged(&self.name, &error))
+    }
+}
+
+impl Storage {
+    pub async fn open(&self, label: Label, link: &ObjectRef) -> Result<Arc<OpenObject>, Miss> {
+        let folder = match &label {
+            Label::Segment(home) => names::segments_of(home.id),
+            Label::Pack(chain) => names::packs_of(*chain),
+            Label::Flight(slot) => names::packs_of(slot.chain),
+        };
+        let name = names::built(&folder, link.build);
+        let (size, length) = (link.size, PREFIX_BYTES.max(link.head_bytes.into()).min(link.size));
+        let fetch = || {
+            let (bucket, name) = (self.standard.clone(), name.clone());
+            async move {
+                let prefix = bucket.get_range(&name, 0..length).await?;
+                let prefix = prefix.ok_or_else(|| Miss::gone(&name))?;
+                let root = Root::decode(&prefix).map_err(|error| Miss::damaged(&name, &error))?;
+                if (&root.label, root.size) != (&label, size) {
+                    let error = FormatError::Damaged("it is not the object that was linked");
+                    return Err(Miss::damaged(&name, &error));
+                }
+                Ok(OpenObject { bucket, name, root, prefix })
+            }
+        };
+        self.cache
+            .fetch((name.clone(), 0), (length + u64::from(link.head_bytes)) as usize, fetch)
+            .await
+    }
+
+    /// The stream's rows in the object, markers included.
+    pub async fn rows(&self, object: &Arc<OpenObject>, stream: StreamId) -> Result<Vec<Row>, Miss> {
+        let pages = object.root.pages_of(stream).iter().map(|&page| {
+            let key = (object.name.clone(), page.extent.offset);
+            self.cache.fetch(key, 3 * page.extent.length as usize, move || {
+                let object = object.clone();
+                async move { object.page(&page).await }
+            })
+        });
+        let pages = try_join_all(pages).await?;
+        Ok(pages.iter().flat_map(|rows| rows_of(rows, stream)).copied().collect())
+    }
+
+    pub async fn block(&self, object: &Arc<OpenObject>, row: Row) -> Result<Arc<Run>, Miss> {
+        // The directory does not count entries, but each takes a record or some bytes of its own.
+        let records =
+            row.span.map_or(1, |span| span.end.seq_num.saturating_sub(span.start_seq_num));
+        let record_bytes =
+            row.span.map_or(0, |span| span.end.offset.saturating_sub(span.start_offset));
+        let entries =
+            records.min(u64::from(row.block.length).saturating_sub(record_bytes) / 16 + 1);
+        let bytes = row.block.length as usize + entries as usize * size_of::<Entry>();
+        let fetch = || {
+            let object = object.clone();
+            async move { object.decode_block(&row, &object.bytes(row.block.range()).await?) }
+        };
+        self.cache.fetch((object.name.clone(), row.block.offset), bytes, fetch).await
+    }
+
+    pub async fn index_page(
+        &self,
+        stream: StreamId,
+        entry: IndexEntry,
+    ) -> Result<Arc<IndexPage>, Miss> {
+        let name = names::built(&names::segments_of(stream), entry.object.build);
+        let fetch = || {
+            let (bucket, name) = (self.standard.clone(), name.clone());
+            async move {
+                let object = bucket.get(&name, 0).await?.ok_or_else(|| Miss::gone(&name))?;
+                let page = IndexPage::decode(&object.bytes).and_then(|page| page.verify(&entry));
+                page.map_err(|error| Miss::damaged(&name, &error))
+            }
+        };
+        self.cache.fetch((name.clone(), 0), 2 * entry.object.size as usize, fetch).await
+    }
+}

@@ -1,0 +1,230 @@
+//! A stream on its holder: sequencing, and the answers that come from its committed state.
+
+mod feed;
+mod load;
+mod session;
+mod table;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
+
+pub use feed::{Fed, Feed, Poll, TailCache};
+pub use load::{Intent, PATIENCE, Place};
+use nova_engine::ids::Home;
+use nova_engine::read_check::Ticket;
+use nova_engine::stream::{Answer, Change, Command, Entry, Sequencer, StreamState, Verdict, View};
+use nova_engine::throttle::Throttle;
+use nova_model::{Error, ErrorKind, Result, StreamId, StreamName};
+use parking_lot::Mutex;
+pub use table::StreamTable;
+use tokio::sync::{Mutex as AsyncMutex, Notify, oneshot};
+
+use crate::budget::{WAIT_MAX, shed};
+use crate::chain::{OpenEpoch, Pending};
+use crate::env::Env;
+use crate::fault::{Attempt, Fault};
+use crate::task::detached;
+
+/// A producer at the throughput bound looks again this often, in case the bound has been raised.
+const THROTTLE_RECHECK: Duration = Duration::from_secs(1);
+/// Appends that wait at one stream's bound may hold this part of the intake, and no more.
+const THROTTLED_SHARE: usize = 16;
+const CLOSE_PATIENCE: Duration = Duration::from_secs(20);
+
+pub struct LoadedStream {
+    pub name: StreamName,
+    pub home: Home,
+    pub epoch: Arc<OpenEpoch>,
+    pub feed: Arc<Feed>,
+    sequencer: Mutex<Sequencer>,
+    committed: Notify,
+    /// Held by the producer that is first in line at the throughput bound.
+    throttle: AsyncMutex<Throttle>,
+    throttled_bytes: AtomicUsize,
+}
+
+/// A command that the sequencer has seen.
+pub enum Submitted {
+    Sequenced { committed: oneshot::Receiver<Attempt<()>>, answer: Answer, closes: bool },
+    Judged { result: Result<Answer>, revision: u64, ticket: Ticket },
+}
+
+struct Counted<'a>(&'a AtomicUsize, usize);
+
+impl Drop for Counted<'_> {
+    fn drop(&mut self) {
+        self.0.fetch_sub(self.1, Ordering::Relaxed);
+    }
+}
+
+impl LoadedStream {
+    fn new(name: StreamName, home: Home, epoch: Arc<OpenEpoch>, state: StreamState) -> Self {
+        Self {
+            feed: Arc::new(Feed::new(state.end.seq_num, state.trim_point)),
+            sequencer: Mutex::new(Sequencer::new(home.id, state)),
+            committed: Notify::new(),
+            throttle: AsyncMutex::default(),
+            throttled_bytes: AtomicUsize::new(0),
+            name,
+            home,
+            epoch,
+        }
+    }
+
+    pub fn env(&self) -> &Arc<Env> {
+        &self.epoch.chain.env
+    }
+
+    /// The committed state. It is no answer without evidence (rule 11).
+    pub fn view(&self) -> Attempt<View> {
+        let sequencer = self.sequencer.lock();
+        let state = sequencer.committed();
+        // Requests wait until the document has carried the close out (rule 14).
+        state.closed.is_none().then(|| state.view(self.home.id)).ok_or(Fault::Moved)
+    }
+
+    /// Fails if the request is for another stream of this name.
+    pub async fn check_identity(&self, wanted: Option<StreamId>) -> Attempt<()> {
+        let Some(wanted) = wanted.filter(|wanted| *wanted != self.home.id) else { return Ok(()) };
+        self.epoch.confirm(self.epoch.take_ticket()).await?;
+        self.view()?;
+        let message = format!("{} is not stream {wanted}: that one has been deleted", self.name);
+        Err(Error::not_found(message).into())
+    }
+
+    pub async fn execute(self: &Arc<Self>, command: Command) -> Attempt<Answer> {
+        let submitted = self.submit(command, WAIT_MAX).await?;
+        self.outcome(submitted).await
+    }
+
+    /// Waits for room, at the throughput bound for up to `patience`, and sequences the command.
+    pub async fn submit(
+        self: &Arc<Self>,
+        command: Command,
+        patience: Duration,
+    ) -> Attempt<Submitted> {
+        let env = self.env();
+        let wait_for_room = async {
+            if let Command::Append(append) = &command {
+                self.wait_at_bound(append.batch.metered_bytes(), patience).await?;
+            }
+            env.pool.take_or_shed(&env.timer, command.weight()).await
+        };
+        let room = tokio::select! {
+            biased;
+            room = wait_for_room => room?,
+            () = self.epoch.ended.cancelled() => return Err(Fault::Moved),
+        };
+        let verdict = self.epoch.pool(|| {
+            let mut sequencer = self.sequencer.lock();
+            if sequencer.closing_revision().is_some() {
+                return (None, Err(None));
+            }
+            match sequencer.handle_command(env.timer.wall_ms(), command) {
+                Verdict::Sequenced { entry, answer } => {
+                    let closes = matches!(entry.change, Change::Close(_));
+                    let (reply, committed) = oneshot::channel();
+                    let pending = Pending { stream: self.clone(), entry, reply, room };
+                    (Some(pending), Ok(Submitted::Sequenced { committed, answer, closes }))
+                }
+                Verdict::Judged { result, revision } => (None, Err(Some((result, revision)))),
+            }
+        });
+        match verdict {
+            Some(Ok(submitted)) => Ok(submitted),
+            Some(Err(Some((result, revision)))) => {
+                Ok(Submitted::Judged { result, revision, ticket: self.epoch.take_ticket() })
+            }
+            Some(Err(None)) => Err(Fault::Moved),
+            None => {
+                self.epoch.ended.cancelled().await;
+                Err(Fault::Moved)
+            }
+        }
+    }
+
+    pub async fn outcome(self: &Arc<Self>, submitted: Submitted) -> Attempt<Answer> {
+        match submitted {
+            Submitted::Sequenced { committed, answer, closes } => {
+                committed.await.map_err(|_| Error::outcome_unknown("the star is stopping"))??;
+                if closes {
+                    let unknown =
+                        |error| Error::outcome_unknown(format!("it may yet happen: {error}"));
+                    self.finish_close().await.map_err(unknown)?;
+                }
+                Ok(answer)
+            }
+            Submitted::Judged { result, revision, ticket } => {
+                self.wait_for_commit(revision).await?;
+                self.epoch.confirm(ticket).await?;
+                Ok(result?)
+            }
+        }
+    }
+
+    async fn wait_at_bound(&self, bytes: usize, patience: Duration) -> Result<()> {
+        let env = self.env();
+        let rate = || self.sequencer.lock().committed().config.max_bytes_per_second;
+        let take = |throttle: &mut Throttle| throttle.take(env.timer.now(), bytes, rate());
+        if self.throttle.try_lock().is_ok_and(|mut throttle| take(&mut throttle).is_ok()) {
+            return Ok(());
+        }
+        let waiting = self.throttled_bytes.fetch_add(bytes, Ordering::Relaxed);
+        let _counted = Counted(&self.throttled_bytes, bytes);
+        let wait_in_line = async {
+            let mut throttle = self.throttle.lock().await;
+            while let Err(wait) = take(&mut throttle) {
+                env.timer.sleep(wait.clamp(Duration::from_millis(1), THROTTLE_RECHECK)).await;
+            }
+        };
+        let has_room = waiting <= env.settings.budgets.intake_bytes / THROTTLED_SHARE;
+        if has_room && env.timer.within(patience, wait_in_line).await.is_some() {
+            return Ok(());
+        }
+        let message = format!(
+            "{} is at its max_bytes_per_second of {}: send less, or raise it",
+            self.name,
+            rate()
+        );
+        Err(shed(ErrorKind::Overloaded, "max_bytes_per_second", message))
+    }
+
+    async fn wait_for_commit(&self, revision: u64) -> Attempt<()> {
+        loop {
+            let committed = self.committed.notified();
+            if self.sequencer.lock().committed().revision >= revision {
+                return Ok(());
+            }
+            tokio::select! {
+                biased;
+                () = committed => {}
+                () = self.epoch.ended.cancelled() => return Err(Fault::Moved),
+            }
+        }
+    }
+
+    /// Carries out the stream's committed close, in its document (rule 14).
+    async fn finish_close(self: &Arc<Self>) -> Result<()> {
+        let (chain, home) = (self.epoch.chain.clone(), self.home.clone());
+        let promoted = detached(async move { chain.promote(&home, || chain.pin()).await });
+        let promoted = self.env().timer.within(CLOSE_PATIENCE, promoted).await;
+        promoted.ok_or_else(|| Error::unavailable("object storage is not answering"))?.map(drop)
+    }
+
+    /// Applies the stream's entries of a committed flight.
+    pub fn handle_commit(&self, entries: &[Entry]) -> Fed {
+        let mut sequencer = self.sequencer.lock();
+        entries.iter().for_each(|entry| sequencer.handle_commit(entry));
+        let state = sequencer.committed();
+        let chunks = entries.iter().filter_map(Entry::chunk).cloned();
+        // Under the sequencer's lock, so that no view is ahead of the feed.
+        let fed = self.feed.push(chunks, state.end.seq_num, state.trim_point);
+        if state.closed.is_some() {
+            self.feed.close();
+        }
+        drop(sequencer);
+        self.committed.notify_waiters();
+        fed
+    }
+}

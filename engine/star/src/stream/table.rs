@@ -1,0 +1,123 @@
+//! What a star knows of each stream name that it has been asked about lately.
+
+use std::hash::BuildHasherDefault;
+use std::sync::Arc;
+use std::time::Duration;
+
+use nova_engine::ids::ChainId;
+use nova_engine::time::Time;
+use nova_model::{BudgetUse, Error, ErrorKind, Result, StreamName};
+use parking_lot::Mutex;
+use tokio::sync::Mutex as AsyncMutex;
+
+use super::LoadedStream;
+use crate::budget::{Budget, shed, usage};
+use crate::storage::Lru;
+
+const LOADS_AT_ONCE: usize = 256;
+const EVICTION_TRIES: usize = 256;
+const IDLE_MAX: Duration = Duration::from_secs(300);
+/// A sweep lets go of the lock after this many names.
+const SWEEP_STEP: usize = 4096;
+
+#[derive(Clone, Default)]
+pub enum Known {
+    #[default]
+    Nothing,
+    /// A read that began at this tick found no such stream.
+    Absent(u64, Error),
+    /// A hint for routing.
+    On(ChainId),
+    Loaded(Arc<LoadedStream>),
+}
+
+#[derive(Default)]
+pub struct Name {
+    pub known: Mutex<Known>,
+    /// Held while the stream is loaded, so that it never has two sequencers.
+    pub loading: AsyncMutex<()>,
+}
+
+pub struct StreamTable {
+    limit: usize,
+    /// With the time of last use.
+    names: Mutex<Lru<StreamName, (Arc<Name>, Time)>>,
+    pub loads: Budget,
+}
+
+/// Requests, subscribers and uncommitted entries all hold the stream, so only an idle one goes.
+fn is_evictable(name: &Arc<Name>) -> bool {
+    Arc::strong_count(name) == 1
+        && match &*name.known.lock() {
+            Known::Loaded(stream) => {
+                Arc::strong_count(stream) == 1 || stream.epoch.ended.is_cancelled()
+            }
+            _ => true,
+        }
+}
+
+impl StreamTable {
+    pub fn new(limit: usize) -> Self {
+        let names = Mutex::new(Lru::unbounded_with_hasher(BuildHasherDefault::new()));
+        Self { limit, names, loads: Budget::new("stream_loads", LOADS_AT_ONCE) }
+    }
+
+    pub fn entry(&self, stream: &StreamName, now: Time) -> Result<Arc<Name>> {
+        let mut names = self.names.lock();
+        if let Some((name, used)) = names.get_mut(stream) {
+            *used = now;
+            return Ok(name.clone());
+        }
+        for _ in 0..EVICTION_TRIES.min(names.len()) {
+            if names.len() < self.limit {
+                break;
+            }
+            if let Some((oldest, (name, _))) = names.pop_lru()
+                && !is_evictable(&name)
+            {
+                names.put(oldest, (name, now));
+            }
+        }
+        if names.len() >= self.limit {
+            let message = format!("the star has {} streams in use, which is its limit", self.limit);
+            return Err(shed(ErrorKind::Overloaded, "loaded_streams", message));
+        }
+        Ok(names.get_or_insert(stream.clone(), || (Arc::default(), now)).0.clone())
+    }
+
+    /// Drops the hint of where the stream is.
+    pub fn forget_route(&self, stream: &StreamName) {
+        if let Some((name, _)) = self.names.lock().peek(stream) {
+            let mut known = name.known.lock();
+            if let Known::On(_) = *known {
+                *known = Known::Nothing;
+            }
+        }
+    }
+
+    pub async fn evict_idle(&self, now: Time) {
+        while self.evict_some_idle(now) {
+            tokio::task::yield_now().await;
+        }
+    }
+
+    /// Gives whether there may be more.
+    fn evict_some_idle(&self, now: Time) -> bool {
+        let mut names = self.names.lock();
+        for _ in 0..SWEEP_STEP {
+            if names.peek_lru().is_none_or(|(_, (_, used))| now - *used < IDLE_MAX) {
+                return false;
+            }
+            if let Some((oldest, (name, _))) = names.pop_lru()
+                && !is_evictable(&name)
+            {
+                names.put(oldest, (name, now));
+            }
+        }
+        true
+    }
+
+    pub fn usage(&self) -> BudgetUse {
+        usage("loaded_streams", self.names.lock().len(), self.limit)
+    }
+}

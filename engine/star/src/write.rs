@@ -1,0 +1,106 @@
+//! Changes to existing streams, on any star.
+
+use std::sync::Arc;
+
+use futures::{StreamExt, TryStreamExt};
+use nova_engine::stream::{Answer, Command};
+use nova_model::{Ack, Acks, Append, Appends, ConfigPatch, ErrorKind, Result, StreamRef};
+
+use crate::Core;
+use crate::fault::{Attempt, Fault};
+use crate::peer::Accepted;
+use crate::stream::{Intent, LoadedStream, PATIENCE, Place};
+
+enum Opening {
+    Here(Arc<LoadedStream>),
+    There(Accepted),
+}
+
+impl Core {
+    pub async fn execute(self: &Arc<Self>, stream: &StreamRef, command: Command) -> Result<Answer> {
+        let attempt = |place| async {
+            match place {
+                Place::Here(loaded, _) => {
+                    loaded.check_identity(stream.id).await?;
+                    loaded.execute(self.with_destination(&loaded, command.clone()).await?).await
+                }
+                Place::There(peer) => peer.execute(stream, &command).await,
+            }
+        };
+        self.at_holder(&stream.name, Intent::of(&command), attempt).await
+    }
+
+    /// Chooses the chain for a change of class.
+    pub async fn with_destination(
+        self: &Arc<Self>,
+        loaded: &LoadedStream,
+        command: Command,
+    ) -> Attempt<Command> {
+        let Command::Configure { patch, .. } = command else { return Ok(command) };
+        let move_to = match patch.class.filter(|class| *class != loaded.epoch.chain.class) {
+            Some(class) => Some(
+                self.env
+                    .timer
+                    .within(PATIENCE, self.place_stream(class))
+                    .await
+                    .ok_or(Fault::Moved)??,
+            ),
+            None => None,
+        };
+        Ok(Command::Configure { patch, move_to })
+    }
+
+    pub async fn append(self: &Arc<Self>, stream: &StreamRef, append: Append) -> Result<Ack> {
+        let execute = || self.execute(stream, Command::Append(append.clone()));
+        Ok(self.creating_on_append(stream, execute).await?.ack())
+    }
+
+    pub async fn append_session(
+        self: &Arc<Self>,
+        stream: &StreamRef,
+        appends: Appends,
+    ) -> Result<Acks> {
+        let place = self.env.sessions.take_place("--max-producer-sessions")?;
+        let attempt = |holder| async {
+            match holder {
+                Place::Here(loaded, _) => {
+                    loaded.check_identity(stream.id).await.map(|()| Opening::Here(loaded))
+                }
+                Place::There(peer) => peer.open_session(stream).await.map(Opening::There),
+            }
+        };
+        let open = || self.at_holder(&stream.name, Intent::Write, &attempt);
+        Ok(match self.creating_on_append(stream, open).await? {
+            Opening::Here(loaded) => {
+                loaded.session(appends.map_ok(|append| (append, None)).boxed(), place)
+            }
+            Opening::There(accepted) => accepted.run(appends, self.env.closing.clone(), place),
+        })
+    }
+
+    /// Creates the stream and tries again, if it is missing and its bucket says so.
+    async fn creating_on_append<T, F: Future<Output = Result<T>>>(
+        self: &Arc<Self>,
+        stream: &StreamRef,
+        attempt: impl Fn() -> F,
+    ) -> Result<T> {
+        let missing = match attempt().await {
+            Err(error) if error.kind == ErrorKind::NotFound && stream.id.is_none() => error,
+            result => return result,
+        };
+        // Boxed, because it is rare and large, and every append's future would carry it.
+        Box::pin(async {
+            if !self.live_bucket(&stream.name.bucket).await?.config.create_on_append {
+                return Err(missing);
+            }
+            match self.create_stream(stream.name.clone(), ConfigPatch::default()).await {
+                Err(error) if error.kind == ErrorKind::OutcomeUnknown => {
+                    Err(nova_model::Error::unavailable(error.message))
+                }
+                Err(error) if error.kind != ErrorKind::AlreadyExists => Err(error),
+                _ => attempt().await,
+            }
+        })
+        .await
+    }
+}
