@@ -1,0 +1,47 @@
+//! Plain HTTP/1 requests with whole bodies. Nothing is retried, and no proxy setting is read.
+
+use anyhow::{Result, ensure};
+use bytes::Bytes;
+use http_body_util::{BodyExt, Full};
+use hyper::{Method, Request, Response};
+use hyper_util::client::legacy::Client;
+use hyper_util::client::legacy::connect::HttpConnector;
+use hyper_util::rt::TokioExecutor;
+
+/// A pool of connections. Clones share it.
+#[derive(Clone)]
+pub struct Http(Client<HttpConnector, Full<Bytes>>);
+
+impl Default for Http {
+    fn default() -> Self {
+        let mut connector = HttpConnector::new();
+        connector.set_nodelay(true);
+        Self(Client::builder(TokioExecutor::new()).build(connector))
+    }
+}
+
+impl Http {
+    /// The answer, whatever its status.
+    pub async fn send(&self, request: Request<Bytes>) -> Result<Response<Bytes>> {
+        let (head, body) = self.0.request(request.map(Full::new)).await?.into_parts();
+        Ok(Response::from_parts(head, body.collect().await?.to_bytes()))
+    }
+
+    /// The body of a 2xx answer. Any other is an error.
+    pub async fn call(&self, method: Method, url: &str, body: impl Into<Bytes>) -> Result<Bytes> {
+        let body = body.into();
+        let request = Request::builder().method(&method).uri(url);
+        let response = self.send(request.header("content-length", body.len()).body(body)?).await?;
+        let (status, body) = (response.status(), response.into_body());
+        ensure!(status.is_success(), "{method} {url}: {status} {}", String::from_utf8_lossy(&body));
+        Ok(body)
+    }
+
+    pub async fn get(&self, url: &str) -> Result<Bytes> {
+        self.call(Method::GET, url, Bytes::new()).await
+    }
+
+    pub async fn post(&self, url: &str, body: impl Into<Bytes>) -> Result<Bytes> {
+        self.call(Method::POST, url, body).await
+    }
+}
