@@ -1,0 +1,50 @@
+//! Reading JSON with visitors, which unlike derived types can write into a buffer that they share.
+
+use serde::Deserializer;
+use serde::de::{self, DeserializeSeed, Visitor};
+use serde_path_to_error::{Path, Track};
+
+/// `None` if the JSON has a [`fault`].
+pub(super) fn parse<'de, V: Visitor<'de>>(json: &'de [u8], visitor: V) -> Option<V::Value> {
+    let mut parser = serde_json::Deserializer::from_slice(json);
+    parser.deserialize_map(visitor).ok().filter(|_| parser.end().is_ok())
+}
+
+/// What is wrong, and where. Keeping the path allocates for each field, so it is a second pass.
+pub(super) fn fault<'de>(json: &'de [u8], visitor: impl Visitor<'de>) -> String {
+    let (mut parser, mut track) = (serde_json::Deserializer::from_slice(json), Track::new());
+    let parsed =
+        serde_path_to_error::Deserializer::new(&mut parser, &mut track).deserialize_map(visitor);
+    let cause = parsed.and_then(|_| parser.end()).expect_err("the first pass failed");
+    located(&track.path(), &cause)
+}
+
+/// serde_json's line and column are left out: the path says more, and a caller has its own lines.
+pub(crate) fn located(path: &Path, cause: &impl ToString) -> String {
+    let cause = cause.to_string();
+    let cause = cause.rsplit_once(" at line ").map_or(&*cause, |(cause, _)| cause);
+    if path.iter().len() == 0 { cause.to_owned() } else { format!("{path}: {cause}") }
+}
+
+/// The fields that an object has had so far.
+#[derive(Default)]
+pub(super) struct Seen(u8);
+
+impl Seen {
+    pub fn once<E: de::Error>(&mut self, index: u8, name: &str) -> Result<(), E> {
+        let is_new = self.0 & (1 << index) == 0;
+        self.0 |= 1 << index;
+        is_new.then_some(()).ok_or_else(|| E::custom(format_args!("{name} is given twice")))
+    }
+}
+
+/// Reads the next value with a visitor.
+pub(super) struct With<V>(pub V);
+
+impl<'de, V: Visitor<'de>> DeserializeSeed<'de> for With<V> {
+    type Value = V::Value;
+
+    fn deserialize<D: Deserializer<'de>>(self, value: D) -> Result<V::Value, D::Error> {
+        value.deserialize_any(self.0)
+    }
+}

@@ -1,0 +1,152 @@
+//! Subscriptions as server-sent events.
+
+use std::convert::Infallible;
+use std::time::Duration;
+
+use axum::body::Body;
+use axum::response::{IntoResponse, Response};
+use bytes::Bytes;
+use futures::{Stream, StreamExt};
+use hyper::StatusCode;
+use hyper::header::{CACHE_CONTROL, CONTENT_TYPE, HeaderName};
+use nova_model::{Error, ErrorKind, Page, RETRY_AFTER, Read, Result, Start, StreamRef};
+use tokio::sync::OwnedSemaphorePermit;
+use tokio::time::{Instant, MissedTickBehavior, interval_at};
+
+use super::failure::ErrorJson;
+use super::resume::{self, EventId, Subscription};
+use crate::json::{buffer_for, put, put_record};
+use crate::server::Edge;
+
+pub(super) const MEDIA_TYPE: &str = "text/event-stream";
+const COMMENT_INTERVAL: Duration = Duration::from_secs(15);
+
+pub(super) async fn subscribe(
+    edge: &Edge,
+    stream: StreamRef,
+    read: Read,
+    last: Option<EventId>,
+) -> Result<Response> {
+    let place = edge.limits.sse_connections.enter()?;
+    let opened = match last {
+        None => resume::open(&edge.star, stream, read).await.map(Some),
+        Some(last) => resume::reopen(&edge.star, stream, read, last).await,
+    };
+    match opened {
+        Ok(Some(subscription)) => {
+            let ids = ExtraIds::new(read, last, &subscription.opening);
+            let events = events(subscription, ids, place).map(Ok::<_, Infallible>);
+            Ok(respond(Body::from_stream(events)))
+        }
+        Ok(None) => Ok(StatusCode::NO_CONTENT.into_response()),
+        // A browser gives up for good on any status but 200.
+        Err(error) if error.kind == ErrorKind::Unavailable => {
+            let mut comment = b": ".to_vec();
+            put(&mut comment, &ErrorJson::from(error));
+            comment.push(b'\n');
+            comment.extend(preamble(None).bytes());
+            Ok(respond(comment.into()))
+        }
+        Err(error) => Err(error),
+    }
+}
+
+fn respond(body: Body) -> Response {
+    // nginx would otherwise hold events back until its buffer fills.
+    let unbuffered = (HeaderName::from_static("x-accel-buffering"), "no");
+    ([(CONTENT_TYPE, MEDIA_TYPE), (CACHE_CONTROL, "no-cache"), unbuffered], body).into_response()
+}
+
+/// Ids for what a reconnect could not work out from its URL and the last record's id.
+struct ExtraIds {
+    /// The start, if it depends on when the request came. A break before the first record would
+    /// otherwise skip the records in between.
+    opening: Option<EventId>,
+    /// That the read has finished, if its limits count from a start that can move.
+    finished: Option<EventId>,
+}
+
+impl ExtraIds {
+    fn new(read: Read, last: Option<EventId>, opening: &Page) -> Self {
+        let &Page { stream_id, next_seq_num: start, .. } = opening;
+        let (is_fixed, follows_tail) = match read.start {
+            Start::SeqNum(asked) => (!read.clamp || asked == start, asked > start),
+            Start::First => (start == 0, false),
+            Start::Timestamp(_) => (false, false),
+            Start::TailOffset(_) => (false, true),
+        };
+        let is_counted = read.limit.is_some() || read.bytes.is_some();
+        let id = |next_seq_num| EventId { stream_id, next_seq_num };
+        Self {
+            opening: (follows_tail && last.is_none()).then(|| id(Some(start))),
+            finished: (is_counted && !is_fixed).then(|| id(None)),
+        }
+    }
+}
+
+fn events(
+    subscription: Subscription,
+    ids: ExtraIds,
+    place: OwnedSemaphorePermit,
+) -> impl Stream<Item = Bytes> {
+    let Subscription { opening, mut pages } = subscription;
+    let id_prefix = format!("id: {}:", opening.stream_id);
+    async_stream::stream! {
+        let _place = place;
+        yield preamble(ids.opening).into();
+        let mut comments = interval_at(Instant::now() + COMMENT_INTERVAL, COMMENT_INTERVAL);
+        comments.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        let (mut id, mut has_records) = (ids.finished, false);
+        let error = loop {
+            let chunk = tokio::select! {
+                biased;
+                _ = comments.tick() => Bytes::from_static(b":\n\n"),
+                page = pages.next() => match page.transpose() {
+                    Ok(Some(page)) => {
+                        has_records = true;
+                        record_events(&page, &id_prefix)
+                    }
+                    Ok(None) => break None,
+                    Err(error) => break Some(error),
+                },
+            };
+            yield chunk;
+        };
+        if !has_records {
+            // Without an id, a browser would ask for the same empty read for ever.
+            id = Some(EventId { stream_id: opening.stream_id, next_seq_num: None });
+        }
+        yield end_event(id.filter(|_| error.is_none()), error);
+    }
+}
+
+fn id_line(id: Option<EventId>) -> String {
+    id.map(|id| format!("id: {id}\n")).unwrap_or_default()
+}
+
+/// It has no data, so it sets a client's state and is no event.
+fn preamble(id: Option<EventId>) -> String {
+    format!("retry: {}\n{}\n", RETRY_AFTER.as_millis(), id_line(id))
+}
+
+fn record_events(page: &Page, id_prefix: &str) -> Bytes {
+    let mut events = buffer_for(page);
+    for record in page.records() {
+        events.extend_from_slice(id_prefix.as_bytes());
+        put(&mut events, &record.seq_num);
+        events.extend_from_slice(b"\ndata: ");
+        put_record(&mut events, &record);
+        events.extend_from_slice(b"\n\n");
+    }
+    events.into()
+}
+
+fn end_event(id: Option<EventId>, error: Option<Error>) -> Bytes {
+    let mut event = format!("event: end\n{}data: ", id_line(id)).into_bytes();
+    match error {
+        Some(error) => put(&mut event, &ErrorJson::from(error)),
+        None => event.extend_from_slice(b"{}"),
+    }
+    event.extend_from_slice(b"\n\n");
+    event.into()
+}

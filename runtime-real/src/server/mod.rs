@@ -1,0 +1,106 @@
+//! One port for HTTP, SSE, gRPC and peers.
+
+mod body;
+mod grpc;
+mod guard;
+mod http;
+mod limits;
+mod listener;
+mod read_answers;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use axum::response::{IntoResponse, Response};
+use hyper::Request;
+use hyper::body::Incoming;
+use nova_model::Error;
+use nova_star::Star;
+use tokio::net::TcpListener;
+use tower::ServiceExt;
+
+use self::body::RequestBody;
+use self::grpc::Grpc;
+use self::guard::Guard;
+use self::limits::Limits;
+use crate::framing::LINK_PATH;
+
+/// An error may quote its request, which can be megabytes long.
+const ERROR_MESSAGE_BYTES_MAX: usize = 2048;
+
+#[derive(Clone, Debug)]
+pub struct Options {
+    /// The `host:port` that peers use. Requests may name this host, or any loopback host.
+    pub advertise: String,
+    pub connections_max: usize,
+    pub sse_connections_max: usize,
+}
+
+/// Serves a star. Cheap to clone.
+#[derive(Clone)]
+pub struct Server(Arc<Interfaces>);
+
+struct Interfaces {
+    edge: Arc<Edge>,
+    guard: Guard,
+    http: axum::Router,
+    grpc: Grpc,
+}
+
+/// What every handler shares.
+struct Edge {
+    star: Star,
+    limits: Limits,
+    ready: AtomicBool,
+}
+
+impl Server {
+    /// The server reports "not ready" until [`Server::set_ready`] says otherwise.
+    pub async fn new(star: Star, options: &Options) -> Self {
+        let edge = Arc::new(Edge { star, limits: Limits::new(options), ready: false.into() });
+        let (http, grpc) = (http::router(edge.clone()), Grpc::new(edge.clone()));
+        let guard = Guard::new(&options.advertise);
+        let server = Self(Arc::new(Interfaces { edge, guard, http, grpc }));
+        server.set_ready(false).await;
+        server
+    }
+
+    /// Sets the answer of `/readyz` and of gRPC's health service. Requests are served either way.
+    pub async fn set_ready(&self, ready: bool) {
+        self.0.edge.ready.store(ready, Ordering::Relaxed);
+        self.0.grpc.set_serving(ready).await;
+    }
+
+    /// Serves until `stop`, then closes the port and gives answers under way a second to leave.
+    pub async fn serve(self, listener: TcpListener, stop: impl Future<Output = ()>) {
+        listener::serve(self, listener, stop).await;
+    }
+
+    /// `refusal` is why the connection is being shed, if it is.
+    async fn answer(self, request: Request<Incoming>, refusal: Option<Error>) -> Response {
+        let Interfaces { edge, guard, http, grpc } = &*self.0;
+        let request = RequestBody::wrap(request);
+        let path = request.uri().path();
+        let is_grpc = grpc::serves(path);
+        let admitted = guard.check(&request).and_then(|()| match refusal {
+            // A star that sheds these looks dead, and loses its chains or its life.
+            _ if matches!(path, LINK_PATH | "/healthz" | "/readyz") => Ok(None),
+            Some(refusal) => Err(refusal),
+            None => edge.limits.requests.enter().map(Some),
+        });
+        match admitted {
+            Ok(_place) if is_grpc => grpc.answer(request).await,
+            Ok(_place) => http.clone().oneshot(request).await.into_response(),
+            Err(error) if is_grpc => grpc::refusal(error),
+            Err(error) => http::Failure(error).into_response(),
+        }
+    }
+}
+
+fn abridged(mut error: Error) -> Error {
+    if error.message.len() > ERROR_MESSAGE_BYTES_MAX {
+        error.message.truncate(error.message.floor_char_boundary(ERROR_MESSAGE_BYTES_MAX));
+        error.message.push('…');
+    }
+    error
+}
