@@ -1,0 +1,212 @@
+//! The command line, and the settings that it stands for.
+
+use std::net::{SocketAddr, ToSocketAddrs};
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use clap::builder::{BoolishValueParser, RangedU64ValueParser};
+use clap::parser::ValueSource;
+use clap::{CommandFactory, FromArgMatches, Parser};
+use http::uri::Authority;
+use nova_runtime_real::store::StoreSpec;
+use nova_star::{Budgets, Settings, ZoneBucket};
+use tracing_subscriber::filter::Targets;
+
+const EXAMPLES: &str = "\
+Examples:
+  novad --dev                       everything in memory, with a bucket `demo`
+  novad --store ./nova-data         a directory, synced to disk
+  novad --store s3://bucket/prefix  S3, as the AWS_* variables describe it";
+
+/// Runs one star of a nova fleet. Stars that share a store find each other through it.
+#[derive(Debug, Parser)]
+#[command(name = "novad", version, after_help = EXAMPLES)]
+pub struct Flags {
+    /// A directory, or s3://bucket/prefix, gs://… or az://…
+    #[arg(long, env = "NOVA_STORE", default_value = "./nova-data")]
+    store: StoreSpec,
+
+    /// Keep everything in memory, and start with a bucket `demo`
+    #[arg(long, env = "NOVA_DEV", value_parser = BoolishValueParser::new())]
+    pub dev: bool,
+
+    /// The loopback address for HTTP, gRPC and peers. Port 0 picks a free one
+    #[arg(long, env = "NOVA_LISTEN", value_name = "HOST:PORT", value_parser = loopback)]
+    #[arg(default_value = "127.0.0.1:8080")]
+    pub listen: SocketAddr,
+
+    /// Where other stars reach this one [default: the listen address]
+    #[arg(long, env = "NOVA_ADVERTISE", value_name = "HOST:PORT", value_parser = host_and_port)]
+    advertise: Option<String>,
+
+    /// This star's zone, whose Express bucket it reads first
+    #[arg(long, env = "NOVA_ZONE")]
+    zone: Option<String>,
+
+    /// How long SIGTERM fails /readyz before the star hands off
+    #[arg(long, env = "NOVA_DRAIN_DELAY", value_name = "TIME", value_parser = duration)]
+    #[arg(default_value = "0s")]
+    pub drain_delay: Duration,
+
+    /// What to log: a level, or levels by module, such as `warn,nova_star=debug`
+    #[arg(long, env = "NOVA_LOG", value_name = "FILTER", default_value = "info")]
+    pub log: Targets,
+
+    /// Two or more buckets on the store's back end, each in its own zone
+    #[arg(long, env = "NOVA_S3_EXPRESS_BUCKETS", value_name = "ZONE=BUCKET,…")]
+    #[arg(value_delimiter = ',', value_parser = zone_bucket, help_heading = "Storage")]
+    s3_express_buckets: Vec<ZoneBucket>,
+
+    /// How many Express buckets must hold an append before it is acknowledged [default: 2]
+    #[arg(long, env = "NOVA_EXPRESS_QUORUM", value_name = "COUNT", help_heading = "Storage")]
+    express_quorum: Option<usize>,
+
+    /// The longest a Standard append waits to share a PUT [default: 200ms, or 0s on a local store]
+    #[arg(long, env = "NOVA_S3_FLUSH_INTERVAL", value_name = "TIME", value_parser = duration)]
+    #[arg(help_heading = "Storage")]
+    s3_flush_interval: Option<Duration>,
+
+    /// The longest an Express append waits to share a PUT [default: 5ms, or 0s on a local store]
+    #[arg(long, env = "NOVA_EXPRESS_FLUSH_INTERVAL", value_name = "TIME", value_parser = duration)]
+    #[arg(help_heading = "Storage")]
+    express_flush_interval: Option<Duration>,
+
+    /// How long a flight may take to commit [default: 2s for Express, 20s for Standard]
+    #[arg(long, env = "NOVA_PUBLISH_DEADLINE", value_name = "TIME", value_parser = duration)]
+    #[arg(help_heading = "Storage")]
+    publish_deadline: Option<Duration>,
+
+    /// The longest a Standard flight stays unsettled [default: 24h]
+    #[arg(long, env = "NOVA_DENORM_AGE_CAP", value_name = "TIME", value_parser = duration)]
+    #[arg(help_heading = "Storage")]
+    denorm_age_cap: Option<Duration>,
+
+    /// The longest an Express flight stays unsettled [default: 1h]
+    #[arg(long, env = "NOVA_EXPRESS_DENORM_AGE_CAP", value_name = "TIME", value_parser = duration)]
+    #[arg(help_heading = "Storage")]
+    express_denorm_age_cap: Option<Duration>,
+
+    /// How often the auditor frees what is trimmed, expired or deleted [default: 60s]
+    #[arg(long, env = "NOVA_AUDIT_INTERVAL", value_name = "TIME", value_parser = duration)]
+    #[arg(help_heading = "Storage")]
+    audit_interval: Option<Duration>,
+
+    /// Memory for appends that are not yet committed, which the caches follow [default: 256]
+    #[arg(long, env = "NOVA_S3_MEMORY_BUFFER_MIB", value_name = "MIB", value_parser = count())]
+    #[arg(help_heading = "Limits")]
+    s3_memory_buffer_mib: Option<usize>,
+
+    /// Unsettled flights of a chain at which its producers wait [default: 1024]
+    #[arg(long, env = "NOVA_S3_CHAIN_BACKLOG_FLIGHTS", value_name = "COUNT", value_parser = count())]
+    #[arg(help_heading = "Limits")]
+    s3_chain_backlog_flights: Option<usize>,
+
+    /// Open append sessions, beyond which more are shed [default: 4096]
+    #[arg(long, env = "NOVA_MAX_PRODUCER_SESSIONS", value_name = "COUNT", value_parser = count())]
+    #[arg(help_heading = "Limits")]
+    max_producer_sessions: Option<usize>,
+
+    /// Open subscriptions, SSE included, beyond which more are shed [default: 16384]
+    #[arg(long, env = "NOVA_MAX_SUBSCRIPTIONS", value_name = "COUNT", value_parser = count())]
+    #[arg(help_heading = "Limits")]
+    max_subscriptions: Option<usize>,
+
+    /// Open SSE reads, beyond which more are shed
+    #[arg(long, env = "NOVA_MAX_SSE_CONNECTIONS", value_name = "COUNT", value_parser = count())]
+    #[arg(default_value_t = 4096, help_heading = "Limits")]
+    pub max_sse_connections: usize,
+
+    /// Open TCP connections, beyond which more are shed. The open-file limit can lower it
+    #[arg(long, env = "NOVA_MAX_CONNECTIONS", value_name = "COUNT", value_parser = count())]
+    #[arg(default_value_t = 32_768, help_heading = "Limits")]
+    pub max_connections: usize,
+}
+
+impl Flags {
+    /// A store that was named beside `--dev` is refused: its user expects the data to last.
+    pub fn from_command_line() -> Self {
+        let mut command = Self::command();
+        let matches = command.get_matches_mut();
+        let flags = Self::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+        if flags.dev && matches.value_source("store") != Some(ValueSource::DefaultValue) {
+            let message = "--dev keeps nothing, so it cannot be used with --store or NOVA_STORE";
+            command.error(clap::error::ErrorKind::ArgumentConflict, message).exit();
+        }
+        flags
+    }
+
+    pub fn store(&self) -> &StoreSpec {
+        if self.dev { &StoreSpec::Memory } else { &self.store }
+    }
+
+    /// `bound` is the listen address, with the port that it got.
+    pub fn settings(&self, bound: SocketAddr) -> Settings {
+        let address = self.advertise.clone().unwrap_or_else(|| bound.to_string());
+        let mut settings = match self.store().is_local() {
+            true => Settings::for_local_store(address),
+            false => Settings::for_cloud_store(address),
+        };
+        settings.zone.clone_from(&self.zone);
+        settings.express_buckets.clone_from(&self.s3_express_buckets);
+        set(&mut settings.express_quorum, self.express_quorum);
+        set(&mut settings.audit_interval, self.audit_interval);
+
+        let Settings { standard, express, budgets, .. } = &mut settings;
+        set(&mut standard.flush_interval, self.s3_flush_interval);
+        set(&mut standard.publish_deadline, self.publish_deadline);
+        set(&mut standard.age_cap, self.denorm_age_cap);
+        set(&mut express.flush_interval, self.express_flush_interval);
+        set(&mut express.publish_deadline, self.publish_deadline);
+        set(&mut express.age_cap, self.express_denorm_age_cap);
+
+        set(budgets, self.s3_memory_buffer_mib.map(|mib| Budgets::for_pool(mib << 20)));
+        set(&mut budgets.backlog_flights, self.s3_chain_backlog_flights);
+        set(&mut budgets.producer_sessions, self.max_producer_sessions);
+        set(&mut budgets.subscriptions, self.max_subscriptions);
+        settings
+    }
+}
+
+fn set<T>(setting: &mut T, flag: Option<T>) {
+    if let Some(value) = flag {
+        *setting = value;
+    }
+}
+
+fn count() -> RangedU64ValueParser<usize> {
+    RangedU64ValueParser::new().range(1..=1 << 24)
+}
+
+fn duration(text: &str) -> Result<Duration> {
+    const LONGEST: Duration = Duration::from_hours(366 * 24);
+    let duration = humantime::parse_duration(text)?;
+    ensure!(duration <= LONGEST, "the longest time is a year");
+    Ok(duration)
+}
+
+fn loopback(text: &str) -> Result<SocketAddr> {
+    let address = text.to_socket_addrs()?.min().context("the name has no address")?;
+    if !address.ip().to_canonical().is_loopback() {
+        bail!(
+            "novad listens only on loopback, such as 127.0.0.1:8080, because it has no \
+             authentication and anyone who reached it could read and delete every stream"
+        );
+    }
+    Ok(address)
+}
+
+fn host_and_port(text: &str) -> Result<String> {
+    let authority = text.parse::<Authority>().ok().filter(|_| !text.contains('@'));
+    let port = authority.and_then(|authority| authority.port_u16());
+    ensure!(port.is_some_and(|port| port != 0), "expected a host and a port, such as star-1:8080");
+    Ok(text.to_owned())
+}
+
+fn zone_bucket(text: &str) -> Result<ZoneBucket> {
+    match text.trim().split_once('=') {
+        Some((zone, bucket)) if !zone.is_empty() && !bucket.is_empty() => {
+            Ok(ZoneBucket { zone: zone.to_owned(), bucket: bucket.to_owned() })
+        }
+        _ => bail!("expected zone=bucket"),
+    }
+}

@@ -1,0 +1,140 @@
+//! `novad`: one star, from its start to its hand-off.
+
+mod flags;
+
+use std::io::{self, IsTerminal};
+use std::net::SocketAddr;
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use nova_model::{Api, BucketPatch};
+use nova_runtime_real::server::{Options, Server};
+use nova_runtime_real::{GrpcPeers, SystemClock, SystemEntropy, store};
+use nova_star::Star;
+use nova_star::ports::Runtime;
+use tokio::net::{TcpListener, TcpSocket};
+use tokio::signal::unix::{Signal, SignalKind, signal};
+use tokio::sync::oneshot;
+use tracing::info;
+use tracing_subscriber::prelude::*;
+
+use self::flags::Flags;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// Room for a fleet's clients to reconnect at once. The kernel may allow less.
+const ACCEPT_BACKLOG: u32 = 8192;
+/// Open files that clients leave for the store, for peers and for connections being shed.
+const FILES_RESERVED: u64 = 2048;
+
+fn main() -> ExitCode {
+    let flags = Flags::from_command_line();
+    let log = tracing_subscriber::fmt::layer()
+        .with_writer(io::stderr)
+        .with_ansi(io::stderr().is_terminal())
+        // It would report a closed stderr on stderr, and panic.
+        .log_internal_errors(false);
+    tracing_subscriber::registry().with(log).with(flags.log.clone()).init();
+
+    let outcome = tokio::runtime::Runtime::new().context("starting tokio").and_then(|runtime| {
+        let outcome = runtime.block_on(run(&flags));
+        // Everything acknowledged is stored, so a write that hangs must not hold up the exit.
+        runtime.shutdown_background();
+        outcome
+    });
+    match outcome {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("novad: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+async fn run(flags: &Flags) -> Result<()> {
+    let mut signals = Signals::new().context("listening for signals")?;
+    let listener = listen(flags.listen).with_context(|| {
+        format!("cannot listen on {} (choose another address with --listen)", flags.listen)
+    })?;
+    let address = listener.local_addr()?;
+    let settings = flags.settings(address);
+    let options = Options {
+        advertise: settings.address.clone(),
+        connections_max: connections_max(flags.max_connections)?,
+        sse_connections_max: flags.max_sse_connections,
+    };
+    let runtime = Runtime {
+        stores: store::open(flags.store()).context("cannot open the store")?,
+        peers: Arc::new(GrpcPeers::default()),
+        clock: Arc::new(SystemClock::default()),
+        entropy: Arc::new(SystemEntropy),
+    };
+    let star = Star::new(settings, runtime)?;
+    if flags.dev {
+        // Memory has no peers and no outages, so this can come first, and no request misses `demo`.
+        star.start().await?;
+        star.create_bucket("demo".parse()?, BucketPatch::default()).await?;
+    }
+
+    let server = Server::new(star.clone(), &options).await;
+    let (stop, stopped) = oneshot::channel::<()>();
+    let serving = tokio::spawn(server.clone().serve(listener, async { _ = stopped.await }));
+    info!("listening on {address}");
+    let start = async { if flags.dev { Ok(()) } else { star.start().await } };
+    tokio::select! {
+        biased;
+        started = start => {
+            started?;
+            server.set_ready(true).await;
+            info!("ready");
+            signals.next().await;
+        }
+        () = signals.next() => {}
+    }
+
+    info!("shutting down");
+    server.set_ready(false).await;
+    // A second signal cuts the delay short.
+    let _ = tokio::time::timeout(flags.drain_delay, signals.next()).await;
+    star.shut_down().await;
+    drop(stop);
+    Ok(serving.await?)
+}
+
+fn listen(address: SocketAddr) -> io::Result<TcpListener> {
+    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+    socket.set_reuseaddr(true)?;
+    socket.bind(address)?;
+    socket.listen(ACCEPT_BACKLOG)
+}
+
+/// Raises the open-file limit as far as it goes, and keeps the cap on connections below it.
+fn connections_max(wanted: usize) -> Result<usize> {
+    let files = rlimit::increase_nofile_limit(u64::MAX).context("raising the open-file limit")?;
+    let possible = usize::try_from(files - FILES_RESERVED.min(files / 2)).unwrap_or(usize::MAX);
+    if possible < wanted {
+        info!("the open-file limit of {files} lowers --max-connections to {possible}");
+    }
+    Ok(wanted.min(possible))
+}
+
+struct Signals {
+    terminate: Signal,
+    interrupt: Signal,
+}
+
+impl Signals {
+    fn new() -> io::Result<Self> {
+        let (terminate, interrupt) = (SignalKind::terminate(), SignalKind::interrupt());
+        Ok(Self { terminate: signal(terminate)?, interrupt: signal(interrupt)? })
+    }
+
+    async fn next(&mut self) {
+        tokio::select! {
+            _ = self.terminate.recv() => {}
+            _ = self.interrupt.recv() => {}
+        }
+    }
+}

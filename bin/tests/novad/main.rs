@@ -1,0 +1,9 @@
+//! `novad` as its users meet it: real processes on loopback, through HTTP, SSE and gRPC.
+
+mod alike;
+mod caps;
+mod grpc;
+mod harness;
+mod http;
+mod process;
+mod sse;
