@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use nova_model::StreamId;
+use nova_model::{StreamConfig, StreamId};
 
 use crate::document::{Layer, StreamDoc};
 use crate::format::Run;
@@ -33,12 +33,14 @@ pub fn is_promoted(entries: &[Entry], segment_bytes_min: usize) -> bool {
 }
 
 /// A stream document brought up to date with entries of its chain.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Promotion {
     /// `None` if the stream is deleted. Its index does not have `records` yet.
     pub doc: Option<StreamDoc>,
     /// The appends that need a segment, without what is already trimmed.
     pub records: Vec<Entry>,
+    /// A timer may have begun to run, and the auditor must be reminded of it.
+    pub needs_reminder: bool,
 }
 
 /// Applies the entries above the document's revision, and carries out a close (rules 3 and 14).
@@ -55,17 +57,23 @@ pub fn promote(
     let mut next = doc.clone();
     next.state.catch_up(fresh())?;
     match next.state.closed.take() {
-        Some(Close::Delete) => return Ok(Some(Promotion { doc: None, records: Vec::new() })),
+        Some(Close::Delete) => return Ok(Some(Promotion::default())),
         Some(Close::Move { chain, .. }) => next.chain = chain,
         None => {}
     }
-    Ok(Some(Promotion { records: kept_records(fresh(), next.state.trim_point), doc: Some(next) }))
+    let StreamConfig { retention_seconds, delete_after_idle_seconds, .. } = next.state.config;
+    // Any change of config counts: one that a later one undid may have cost the stream its reminder.
+    let needs_reminder = retention_seconds.or(delete_after_idle_seconds).is_some()
+        && fresh().any(|entry| entry.is_urgent() && !matches!(entry.change, Change::Trim(_)));
+    let records = kept_records(fresh(), next.state.trim_point);
+    Ok(Some(Promotion { doc: Some(next), records, needs_reminder }))
 }
 
 pub fn kept_records<'a>(entries: impl Iterator<Item = &'a Entry>, trim_point: u64) -> Vec<Entry> {
     let keep = |entry: &Entry| {
         let chunk = entry.chunk()?.clone().starting_at(trim_point)?;
-        Some(Entry { revision: entry.revision, change: Change::Append { chunk, producer: None } })
+        let change = Change::Append { chunk, producer: None, starts_retention: false };
+        Some(Entry { revision: entry.revision, change })
     };
     entries.filter_map(keep).collect()
 }

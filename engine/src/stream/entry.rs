@@ -16,7 +16,12 @@ pub struct Entry {
 /// The order of the variants is part of the stored format.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Change {
-    Append { chunk: Chunk, producer: Option<ProducerId> },
+    Append {
+        chunk: Chunk,
+        producer: Option<ProducerId>,
+        /// The stream has a retention and kept no record before these, so it has no reminder.
+        starts_retention: bool,
+    },
     Trim(u64),
     Fence(FencingToken),
     Configure(StreamConfig),
@@ -51,7 +56,7 @@ impl Entry {
 
     /// Whether the document must learn of it at the next settle: it frees bytes or sets a timer.
     pub fn is_urgent(&self) -> bool {
-        !matches!(self.change, Change::Append { .. } | Change::Fence(_))
+        !matches!(self.change, Change::Append { starts_retention: false, .. } | Change::Fence(_))
     }
 
     /// Parts the entry from its records, which are stored without passing through the codec.

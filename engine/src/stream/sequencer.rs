@@ -173,7 +173,10 @@ impl Sequencer {
         self.check_policy(append.fencing_token.as_ref())?;
         self.check_match(append.match_seq_num)?;
         let chunk = self.stamp(wall_ms, &append.batch)?;
-        Ok(Decision::Change(Change::Append { chunk, producer: append.producer.map(|p| p.id) }))
+        let StreamState { config, trim_point, end, .. } = &self.speculative;
+        let starts_retention = config.retention_seconds.is_some() && *trim_point == end.seq_num;
+        let producer = append.producer.map(|producer| producer.id);
+        Ok(Decision::Change(Change::Append { chunk, producer, starts_retention }))
     }
 
     fn decide_trim(&self, seq_num: u64) -> Decision {

@@ -95,7 +95,7 @@ impl StreamState {
     pub fn apply(&mut self, entry: &Entry) -> Result<(), Gap> {
         Gap::check("revision", self.revision + 1, entry.revision)?;
         match &entry.change {
-            Change::Append { chunk, producer } => {
+            Change::Append { chunk, producer, .. } => {
                 Gap::check("record", self.end.seq_num, chunk.start_seq_num())?;
                 self.end = Position::after(chunk);
                 if let Some(id) = producer {

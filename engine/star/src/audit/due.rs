@@ -9,7 +9,7 @@ use nova_engine::format::envelope::{self, Kind};
 use nova_engine::names;
 use nova_engine::position::Target;
 use nova_engine::stream::Command;
-use nova_model::{ErrorKind, Result, StreamConfig, StreamRef};
+use nova_model::{ErrorKind, Result, StreamRef};
 
 use crate::Core;
 use crate::env::Env;
@@ -23,13 +23,6 @@ const STEP_MAX: Duration = Duration::from_secs(3600);
 
 fn ms(seconds: u64) -> u64 {
     seconds.saturating_mul(1000)
-}
-
-/// When a new stream first needs a look, if ever.
-pub fn first_due_ms(config: &StreamConfig, created_ms: u64) -> Option<u64> {
-    let seconds =
-        config.retention_seconds.into_iter().chain(config.delete_after_idle_seconds).min()?;
-    Some(created_ms.saturating_add(ms(seconds)))
 }
 
 pub async fn remind(env: &Env, due_ms: u64, stream: &StreamRef) -> Result<()> {
@@ -97,7 +90,11 @@ impl Core {
         });
         let (seq_num, arrival) = oldest_kept.await?;
         if seq_num > view.trim_point {
-            self.execute(stream, Command::Expire { seq_num, retention_seconds }).await?;
+            view = self.execute(stream, Command::Expire { seq_num, retention_seconds }).await?.view;
+        }
+        // An empty stream costs nothing: its next append brings a new reminder.
+        if view.trim_point == view.end.seq_num {
+            return Ok(view.idle_deadline_ms());
         }
         // Rounding also makes two reminders for one stream fall on one name.
         let step_ms =

@@ -12,7 +12,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use chains::is_dead_slot;
-pub use due::{first_due_ms, remind};
+pub use due::remind;
 use futures::{Stream, StreamExt, TryStreamExt, stream};
 use nova_engine::ids::ChainId;
 use nova_engine::names;

@@ -11,7 +11,7 @@ use nova_model::{
 
 use super::{as_unknown, no_bucket, overtaken};
 use crate::Core;
-use crate::audit::{first_due_ms, remind};
+use crate::audit::remind;
 use crate::storage::Written;
 use crate::stream::PATIENCE;
 
@@ -40,13 +40,14 @@ impl Core {
         let id = StreamId::from(u128::from(env.nonce()) << 64 | u128::from(env.nonce()));
         let (stream, created_ms) =
             (StreamRef { name: name.clone(), id: Some(id) }, env.timer.wall_ms());
-        // Before the document, so that no crash leaves a stream whose timers never ring.
-        let due_ms = first_due_ms(&config, created_ms);
+        let remembered = env.settings.layout.producers_remembered;
+        let state = StreamState::new(config.clone(), created_ms, remembered);
+        // Before the document, so that no crash leaves a stream that is never found idle.
+        let due_ms = state.view(id).idle_deadline_ms();
         if let Some(due_ms) = due_ms {
             remind(env, due_ms, &stream).await?;
         }
-        let state =
-            StreamState::new(config.clone(), created_ms, env.settings.layout.producers_remembered);
+
         let doc = StreamDoc { id, name: name.clone(), chain, state, index: Vec::new() };
         let is_ours =
             |found: &Option<StreamDoc>| found.as_ref().is_some_and(|found| found.id == id);

@@ -7,7 +7,7 @@ use futures::TryStreamExt;
 use nova_engine::document::StreamDoc;
 use nova_engine::ids::Home;
 use nova_engine::settle::{self, Promotion};
-use nova_model::{Error, Result, StreamConfig, StreamId, StreamRef};
+use nova_model::{Error, Result, StreamId, StreamRef};
 use tokio::sync::MutexGuard;
 
 use super::segments::IndexEdit;
@@ -70,7 +70,7 @@ impl Chain {
         let entries = Part::read_all(parts, storage).try_concat().await?;
         let promotion = old.map_or(Ok(None), |old| settle::promote(old, self.id, &entries));
         let promotion = promotion.map_err(|gap| Miss::Stale(gap.in_stream(home.id)))?;
-        let (Some(old), Some(Promotion { mut doc, records })) = (old, promotion) else {
+        let Some(Promotion { mut doc, records, needs_reminder }) = promotion else {
             // Whoever wrote the document may have died before it deleted what that dropped.
             self.env.suspect(home.id);
             return through(old);
@@ -78,10 +78,7 @@ impl Chain {
         let mut edit = IndexEdit::new(&self.env, home, stored.generation());
         if let Some(doc) = &mut doc {
             edit.update(&mut doc.index, doc.state.trim_point, records).await?;
-            let timers = |config: &StreamConfig| {
-                (config.retention_seconds, config.delete_after_idle_seconds)
-            };
-            if ![timers(&old.state.config), (None, None)].contains(&timers(&doc.state.config)) {
+            if needs_reminder {
                 let stream = StreamRef { name: doc.name.clone(), id: Some(doc.id) };
                 remind(&self.env, self.env.timer.wall_ms(), &stream).await?;
             }

@@ -80,8 +80,7 @@ impl Core {
                 }
             }
         };
-        self.at_holder(&stream.name, Intent::Read(seek.or(first_read)), attempt)
-            .await
+        self.at_holder(&stream.name, Intent::Read(seek.or(first_read)), attempt).await
     }
 
     pub async fn view(self: &Arc<Self>, stream: &StreamRef) -> Result<View> {

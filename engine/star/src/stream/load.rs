@@ -221,7 +221,9 @@ impl Core {
             }
             match replayed {
                 None => {
-                    return absent(Error::not_found(format!("there is no {name}: create it first")));
+                    return absent(Error::not_found(format!(
+                        "there is no {name}: create it first"
+                    )));
                 }
                 Some((Err(miss), _, epoch, _)) => {
                     match epoch.chain.after_miss(&mut misses, miss).await {
