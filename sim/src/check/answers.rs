@@ -37,25 +37,24 @@ pub fn check_feeds(events: &Events, ledgers: &Ledgers) -> Verdict {
         let (op, left) = (&events.operations[feed.operation], follow(events, feed)?);
         let (start, last) = (feed.pages[0].1.next_seq_num, &feed.pages[feed.pages.len() - 1].1);
         let (ledger, mut next) = (&ledgers[&last.stream_id], last.next_seq_num);
+        let mut furthest = next;
         if let Start::Timestamp(wanted) = left.read.start {
-            let reached = ledger.stamps.range(start..).find(|(_, stamp)| **stamp >= wanted);
-            let reached = reached.map_or(ledger.highest_tail, |(seq_num, _)| *seq_num);
-            match feed.pages.get(1).map(|(_, page)| page.range().start) {
-                None => next = reached,
-                Some(first) => {
-                    require!(
-                        first == reached,
-                        "subscriptions",
-                        "{op} began at {first}, not {reached}"
-                    );
-                }
+            // The first record that reaches the stamp is one of these, since some may be unseen.
+            let (below, above): (Vec<_>, Vec<_>) =
+                ledger.stamps.range(start..).partition(|(_, stamp)| **stamp < wanted);
+            let earliest = below.last().map_or(start, |(seq_num, _)| *seq_num + 1);
+            let latest = above.first().map_or(ledger.highest_tail, |(seq_num, _)| **seq_num);
+            if let Some(first) = feed.pages.get(1).map(|(_, page)| page.range().start) {
+                require!(first == latest, "subscriptions", "{op} began at {first}, not {latest}");
+            } else {
+                (next, furthest) = (earliest, latest);
             }
         }
         let Some((_, end)) = &feed.ended else { continue };
         let fair = match end.as_ref().map_err(|error| error.kind) {
             Err(ErrorKind::Trimmed { trim_point }) => trim_point > last.next_seq_num,
             Err(_) => true,
-            Ok(()) => left.may_end_at(next, ledger),
+            Ok(()) => left.may_end_at(next, ledger) || left.may_end_at(furthest, ledger),
         };
         require!(fair, "subscriptions", "{op} ended at {next} with {end:?}");
     }

@@ -98,17 +98,26 @@ fn many_unknown_outcomes_do_not_slow_the_search() {
     story.store(with_token("z", "never set"), 200).fails("linearizability");
 }
 
-#[test]
-fn a_search_that_runs_out_of_time_is_a_failure() {
+/// 40 copies of one operation that all overlap, and then one that fits no order of them.
+fn crowd(request: Request, search_time_max: Duration) -> Story {
     let mut story = Story::new();
-    story.assumptions.search_time_max = Duration::from_millis(50);
-    // 40 tails that all overlap have 2^40 orders to rule out, since the last step fits none.
-    (0..40).for_each(|_| _ = story.tail(0, 0));
+    story.assumptions.search_time_max = search_time_max;
+    (0..40).for_each(|_| _ = story.on(request.clone(), Story::new().ends(0, 0)));
     story.on(Request::Tail, failed(ErrorKind::NotFound));
     for operation in &mut story.events.operations[2..] {
         operation.returned.as_mut().unwrap().0.order += 1000;
     }
-    story.fails("search-time");
+    story
+}
+
+#[test]
+fn many_concurrent_reads_do_not_slow_the_search() {
+    crowd(Request::Tail, Duration::from_secs(600)).fails("linearizability");
+}
+
+#[test]
+fn a_search_that_runs_out_of_time_is_a_failure() {
+    crowd(fence("same"), Duration::from_millis(50)).fails("search-time");
 }
 
 #[test]

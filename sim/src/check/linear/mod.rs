@@ -9,6 +9,8 @@ mod state;
 mod steps;
 mod stream;
 
+use std::collections::HashSet;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash, Hasher};
 use std::marker::PhantomData;
 use std::sync::Arc;
 
@@ -29,17 +31,17 @@ fn need(condition: bool, refusal: Refusal) -> Result<(), Refusal> {
 }
 
 pub fn check(events: &Events, ledgers: &Ledgers, assumptions: &Assumptions) -> Verdict {
-    steps::split(events, ledgers, assumptions).iter().try_for_each(search)
+    steps::split(events, ledgers, assumptions).iter().try_for_each(check_part)
 }
 
-fn search<'a>(part: &'a Part<'a>) -> Verdict {
-    let frontier = Mutex::new(Frontier::default());
+fn check_part<'a>(part: &'a Part<'a>) -> Verdict {
+    let search = Mutex::new(Search::default());
     let operations: Vec<_> = (part.steps.iter())
         .map(|step| Operation::<Nova> {
             client_id: None,
             call_time: step.called.order,
             return_time: step.returned.order,
-            op: Move { step, part, frontier: &frontier },
+            op: Move { step, part, search: &search },
             metadata: None,
         })
         .collect();
@@ -47,40 +49,63 @@ fn search<'a>(part: &'a Part<'a>) -> Verdict {
     let (check, detail) = match porcupine_rs::check_operations_timeout(&operations, time_max) {
         CheckResult::Ok => return Ok(()),
         CheckResult::Unknown => ("search-time", format!("no verdict within {time_max:?}")),
-        CheckResult::Illegal => ("linearizability", frontier.lock().explain(part)),
+        CheckResult::Illegal => ("linearizability", search.lock().explain(part)),
     };
     Err(Violation { check, detail: format!("{}: {detail}", part.title) })
 }
 
-/// The furthest that the search got, and the steps that could not follow there.
 #[derive(Debug, Default)]
-struct Frontier {
-    position: Position,
+struct Search {
+    /// Positions that a harmless step has left. If no order works after that step, none works
+    /// before it. Without this, n concurrent reads are tried in 2^n combinations. It can only
+    /// remove orders, so it cannot make a bad history pass.
+    decided: HashSet<u64>,
+    /// The furthest that the search got, and the steps that could not follow there.
+    furthest: Position,
     refused: Vec<(usize, Refusal)>,
 }
 
-impl Frontier {
+impl Search {
+    fn note_refusal(&mut self, from: &Position, step: &Step, refusal: Refusal) {
+        if from.depth > self.furthest.depth {
+            (self.furthest, self.refused) = (from.clone(), Vec::new());
+        }
+        if from.key == self.furthest.key {
+            self.refused.push((step.index, refusal));
+        }
+    }
+
     fn explain(&mut self, part: &Part) -> String {
         self.refused.sort_by_key(|(index, _)| part.steps[*index].returned);
-        let mut text = format!("no order fits beyond {} steps", self.position.depth);
+        let mut text = format!("no order fits beyond {} steps", self.furthest.depth);
         for (index, refusal) in self.refused.iter().take(4) {
             text += &format!("\n  {refusal}: {}", part.steps[*index].operation);
         }
-        text + &format!("\n  in {:?}", self.position.state)
+        text + &format!("\n  in {:?}", self.furthest.state)
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 struct Position {
     depth: usize,
+    /// A hash of the set of steps so far.
+    taken: u64,
+    /// A hash of `taken` and `state`.
+    key: u64,
     state: Arc<State>,
+}
+
+impl Hash for Position {
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        self.key.hash(hasher);
+    }
 }
 
 #[derive(Clone, Debug)]
 struct Move<'a> {
     step: &'a Step<'a>,
     part: &'a Part<'a>,
-    frontier: &'a Mutex<Frontier>,
+    search: &'a Mutex<Search>,
 }
 
 #[derive(Clone)]
@@ -95,18 +120,26 @@ impl<'a> Model for Nova<'a> {
         Position::default()
     }
 
-    fn step(from: &Position, Move { step, part, frontier }: &Move<'a>) -> (bool, Position) {
-        let refusal = match from.state.after(step, part) {
-            Ok(state) => return (true, Position { depth: from.depth + 1, state: Arc::new(state) }),
-            Err(refusal) => refusal,
-        };
-        let mut frontier = frontier.lock();
-        if from.depth > frontier.position.depth {
-            *frontier = Frontier { position: from.clone(), refused: Vec::new() };
+    fn step(from: &Position, Move { step, part, search }: &Move<'a>) -> (bool, Position) {
+        let mut search = search.lock();
+        if search.decided.contains(&from.key) {
+            return (false, from.clone());
         }
-        if *from == frontier.position {
-            frontier.refused.push((step.index, refusal));
+        match from.state.after(step, part) {
+            Ok((state, is_harmless)) => {
+                search.decided.extend(is_harmless.then_some(from.key));
+                let taken = from.taken ^ hash(step.index);
+                let key = hash((taken, &state));
+                (true, Position { depth: from.depth + 1, taken, key, state: Arc::new(state) })
+            }
+            Err(refusal) => {
+                search.note_refusal(from, step, refusal);
+                (false, from.clone())
+            }
         }
-        (false, from.clone())
     }
+}
+
+fn hash(value: impl Hash) -> u64 {
+    BuildHasherDefault::<DefaultHasher>::default().hash_one(value)
 }

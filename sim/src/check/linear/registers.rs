@@ -98,6 +98,7 @@ impl Registers {
         let mut causes = self.possible.iter().filter(|(possible, _)| *possible == setting);
         if let ((_, Some(step)), None) = (causes.next().ok_or(refusal)?, causes.next()) {
             self.spent.push((setting.0, *step));
+            self.spent.sort_unstable();
         }
         self.set(setting);
         Ok(())

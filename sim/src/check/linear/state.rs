@@ -26,10 +26,12 @@ impl Default for State {
 }
 
 impl State {
-    pub fn after(&self, step: &Step, part: &Part) -> Result<Self, Refusal> {
+    /// Also says whether the step is harmless: taking it now rules out no later step.
+    pub fn after(&self, step: &Step, part: &Part) -> Result<(Self, bool), Refusal> {
         let mut next = self.clone();
         let scene = Scene { step, part, pending: &self.pending };
         next.widen(&scene);
+        let before = step.only_observes().then(|| next.clone());
         match &step.action {
             Action::Unclear(_) => next.pending.push(step.index),
             Action::Sweep => next.empty(),
@@ -48,7 +50,8 @@ impl State {
                 }
             }
         }
-        Ok(next)
+        let is_harmless = matches!(step.action, Action::Unclear(_)) || before.as_ref() == Some(&next);
+        Ok((next, is_harmless))
     }
 
     /// Allows for all that may have happened unasked, or unanswered, before this step.

@@ -37,6 +37,18 @@ pub struct Step<'a> {
     pub action: Action<'a>,
 }
 
+impl Step<'_> {
+    pub fn only_observes(&self) -> bool {
+        let changes = matches!(self.operation.request, Request::Trim(_) | Request::Fence(_));
+        match &self.action {
+            Action::Absent | Action::Present | Action::Overtaken { .. } => true,
+            Action::Configure { named, .. } => named.is_empty(),
+            Action::Serve => !changes || self.operation.error().is_some(),
+            _ => false,
+        }
+    }
+}
+
 #[derive(Clone, Debug)]
 pub enum Action<'a> {
     Create {
