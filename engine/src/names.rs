@@ -102,8 +102,12 @@ pub fn slot_of(name: &str) -> Option<(Epoch, Slot)> {
     last_two_numbers(name).map(|(epoch, slot)| (Epoch(epoch), Slot(slot)))
 }
 
+pub fn fences_of(chain: ChainId) -> String {
+    format!("fences/{:08x}/", chain.0)
+}
+
 pub fn fence(chain: ChainId, epoch: Epoch) -> String {
-    format!("fences/{:08x}/{:016x}", chain.0, epoch.0)
+    format!("{}{:016x}", fences_of(chain), epoch.0)
 }
 
 /// Holds the chain's packs, and the flights that a seal repaired.

@@ -78,7 +78,7 @@ pub fn is_poison(bytes: &[u8]) -> bool {
     unwrap(Kind::Poison, bytes).is_ok()
 }
 
-/// Every flight is larger than poison, so a listing tells them apart.
+/// Every flight is larger, so a listing tells them apart. Poison that is cut short still blocks.
 pub fn has_size_of_poison(size: u64) -> bool {
-    size == HEADER_BYTES as u64
+    size <= HEADER_BYTES as u64
 }

@@ -62,6 +62,13 @@ impl Producers {
         }
     }
 
+    /// About how much memory it holds.
+    pub fn bytes(&self) -> usize {
+        let bytes =
+            |known: &Known| size_of::<Known>() + known.ranges.capacity() * size_of::<(u64, u64)>();
+        self.known.iter().map(bytes).sum()
+    }
+
     /// Notes the producer's next batch.
     pub fn record(&mut self, id: &ProducerId, range: Range<u64>) {
         let mut known = match self.known.iter().rposition(|known| known.id == *id) {

@@ -92,6 +92,10 @@ impl StreamState {
         }
     }
 
+    pub fn producer_bytes(&self) -> usize {
+        self.producers.bytes()
+    }
+
     pub fn apply(&mut self, entry: &Entry) -> Result<(), Gap> {
         Gap::check("revision", self.revision + 1, entry.revision)?;
         match &entry.change {

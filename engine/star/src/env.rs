@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 
 use nova_engine::document::{BucketSet, Holder};
 use nova_engine::format::Shape;
@@ -31,6 +31,10 @@ pub struct Env {
     /// Apart from `intake`, or two stars that forward to each other could fill it and both wait.
     pub peer_intake: Budget,
     pub pool: Budget,
+    /// The part of either intake that may wait at streams' throughput bounds.
+    pub throttled: Budget,
+    /// What loaded streams remember of their producers. Above its limit, idle streams are evicted.
+    pub producer_bytes: AtomicUsize,
     pub deliveries: Budget,
     pub sessions: Budget,
     pub subscriptions: Budget,
@@ -55,6 +59,8 @@ impl Env {
             intake: Budget::new("intake_bytes", budgets.intake_bytes),
             peer_intake: Budget::new("peer_intake_bytes", budgets.intake_bytes.div_ceil(4)),
             pool: Budget::new("pool_bytes", budgets.pool_bytes),
+            throttled: Budget::new("throttled_bytes", budgets.intake_bytes.div_ceil(8)),
+            producer_bytes: AtomicUsize::new(0),
             deliveries: Budget::new("delivery_bytes", budgets.delivery_bytes),
             sessions: Budget::new("producer_sessions", budgets.producer_sessions),
             subscriptions: Budget::new("subscriptions", budgets.subscriptions),

@@ -130,7 +130,8 @@ impl Core {
 
     fn status(&self) -> StarStatus {
         let env = &*self.env;
-        let waited_for = [&env.intake, &env.peer_intake, &env.pool, &env.deliveries];
+        let waited_for =
+            [&env.intake, &env.peer_intake, &env.pool, &env.throttled, &env.deliveries];
         let counted = [&env.sessions, &env.subscriptions];
         let mut budgets: Vec<_> =
             waited_for.iter().chain(&counted).map(|budget| budget.usage()).collect();

@@ -7,6 +7,7 @@ use nova_engine::stream::{Answer, Command};
 use nova_model::{Ack, Acks, Append, Appends, ConfigPatch, ErrorKind, Result, StreamRef};
 
 use crate::Core;
+use crate::budget::WAIT_MAX;
 use crate::fault::{Attempt, Fault};
 use crate::peer::Accepted;
 use crate::stream::{Intent, LoadedStream, PATIENCE, Place};
@@ -18,11 +19,15 @@ enum Opening {
 
 impl Core {
     pub async fn execute(self: &Arc<Self>, stream: &StreamRef, command: Command) -> Result<Answer> {
+        let arrived = self.env.timer.now();
         let attempt = |place| async {
             match place {
                 Place::Here(loaded, _) => {
                     loaded.check_identity(stream.id).await?;
-                    loaded.execute(self.with_destination(&loaded, command.clone()).await?).await
+                    let command = self.with_destination(&loaded, command.clone()).await?;
+                    loaded
+                        .outcome_by_deadline(loaded.submit(command, WAIT_MAX).await?, arrived)
+                        .await
                 }
                 Place::There(peer) => peer.execute(stream, &command).await,
             }

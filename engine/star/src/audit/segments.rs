@@ -54,6 +54,14 @@ impl Sweep {
     }
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Swept {
+    AllLinked,
+    /// A write that lands late can bring a deleted object back, so the same listing needs a new look.
+    GarbageDeleted,
+    Unfinished,
+}
+
 impl Core {
     pub(super) async fn sweep_suspects(self: &Arc<Self>) -> Result<()> {
         let sweep = |stream| {
@@ -64,7 +72,7 @@ impl Core {
                 while let Some(page) = pages.try_next().await? {
                     let builds =
                         page.iter().filter_map(|object| names::build_of(&object.name)).collect();
-                    is_clean &= self.sweep_stream(stream, builds).await?;
+                    is_clean &= self.sweep_stream(stream, builds).await? != Swept::Unfinished;
                 }
                 suspect.clear_if(is_clean);
                 Ok::<_, Error>(())
@@ -99,8 +107,8 @@ impl Core {
         let (mut results, mut outcome) = (self.paced(jobs), Ok(()));
         while let Some((stream, hash, result)) = results.next().await {
             match result {
-                Ok(true) => drop(sweep.clean.put(stream, hash)),
-                Ok(false) => {}
+                Ok(Swept::AllLinked) => drop(sweep.clean.put(stream, hash)),
+                Ok(_) => drop(sweep.clean.pop(&stream)),
                 Err(error) => outcome = Err(error),
             }
             if sweep.clean.len() > CLEAN_STREAMS_KEPT.get() {
@@ -110,14 +118,17 @@ impl Core {
         outcome
     }
 
-    /// Deletes the garbage among listed objects of one stream. Gives whether all the rest is linked.
+    /// Deletes the garbage among listed objects of one stream.
     async fn sweep_stream(
         self: &Arc<Self>,
         stream: StreamId,
         mut builds: BTreeSet<BuildId>,
-    ) -> Result<bool> {
+    ) -> Result<Swept> {
         let (storage, folder) = (&self.env.storage, names::segments_of(stream));
-        let Some(home) = self.home_of(stream, &builds).await? else { return Ok(builds.is_empty()) };
+        let Some(home) = self.home_of(stream, &builds).await? else {
+            return Ok(if builds.is_empty() { Swept::AllLinked } else { Swept::Unfinished });
+        };
+        let mut swept = Swept::AllLinked;
         for may_raise in [true, false] {
             let stored = storage.standard.read::<StreamDoc>(&home.document()).await?;
             if stored.stamp().is_none() {
@@ -135,15 +146,16 @@ impl Core {
                 });
             match visited.await {
                 Ok(()) => {}
-                Err(Miss::Stale(_)) => return Ok(false),
+                Err(Miss::Stale(_)) => return Ok(Swept::Unfinished),
                 Err(Miss::Failed(error)) => return Err(error),
             }
             let floor = doc.map_or(u64::MAX, |_| stored.generation());
             let dead = builds.extract_if(.., |build| build.generation < floor);
-            storage
-                .standard
-                .delete(&dead.map(|build| names::built(&folder, build)).collect::<Vec<_>>())
-                .await?;
+            let dead: Vec<_> = dead.map(|build| names::built(&folder, build)).collect();
+            if !dead.is_empty() {
+                storage.standard.delete(&dead).await?;
+                swept = Swept::GarbageDeleted;
+            }
             let Some(doc) = doc.filter(|_| may_raise && !builds.is_empty()) else { break };
             let (chain, generation) = (doc.chain, stored.generation());
             if let Some(peer) = self.ensure_holder(chain).await? {
@@ -153,7 +165,7 @@ impl Core {
                 chain.raise_stream_floor(&home, generation).await?;
             }
         }
-        Ok(builds.is_empty())
+        Ok(if builds.is_empty() { swept } else { Swept::Unfinished })
     }
 
     /// Every segment and index page says where its stream's document is.

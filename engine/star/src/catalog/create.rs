@@ -29,10 +29,18 @@ impl Core {
         let bucket = self.live_bucket(&name.bucket).await?;
         let config = patch.applied_to(&bucket.config.defaults);
         let document = names::stream(bucket.id, name.key.as_str());
-        let exists = || Error::new(ErrorKind::AlreadyExists, format!("{name} already exists"));
+        // Another create's document counts only if the bucket is live afterwards (rule 2).
+        let exists = || async {
+            Err(match self.settled_bucket(&name.bucket).await?.body {
+                Some(current) if current.id == bucket.id => {
+                    Error::new(ErrorKind::AlreadyExists, format!("{name} already exists"))
+                }
+                _ => no_bucket(&name.bucket),
+            })
+        };
         let mut old = standard.read::<StreamDoc>(&document).await?;
         if old.body.is_some() {
-            return Err(exists());
+            return exists().await;
         }
         let chain = env.timer.within(PATIENCE, self.place_stream(config.class)).await;
         let chain = chain
@@ -53,7 +61,7 @@ impl Core {
             |found: &Option<StreamDoc>| found.as_ref().is_some_and(|found| found.id == id);
         loop {
             match self.write_for_client(&document, &old, Some(doc.clone())).await? {
-                Written::Lost(now) if now.body.is_some() => return Err(exists()),
+                Written::Lost(now) if now.body.is_some() => return exists().await,
                 Written::Lost(now) => old = now,
                 Written::Overtaken(now) if !is_ours(&now.body) => return Err(overtaken()),
                 Written::Landed(_) | Written::Overtaken(_) => break,

@@ -76,7 +76,7 @@ pub struct Flight {
     pub weight: usize,
     pub settle_by: Time,
     pub has_urgent_entry: bool,
-    rows: Vec<Row>,
+    rows: Arc<[Row]>,
     runs: Mutex<Option<Arc<Vec<Run>>>>,
 }
 
@@ -87,9 +87,15 @@ impl Flight {
             weight: runs.iter().map(Run::weight).sum(),
             settle_by,
             has_urgent_entry: runs.iter().flat_map(|run| &run.entries).any(Entry::is_urgent),
-            rows,
+            rows: rows.into(),
             runs: Mutex::new(Some(runs)),
         }
+    }
+
+    /// The same flight with its runs in memory, out of the caches' reach.
+    pub async fn pinned(&self, storage: &Arc<Storage>) -> Result<Arc<Self>, Miss> {
+        let runs = Mutex::new(Some(self.runs(storage).await?));
+        Ok(Arc::new(Self { copies: self.copies.clone(), rows: self.rows.clone(), runs, ..*self }))
     }
 
     pub fn evict_runs(&self) {

@@ -11,6 +11,7 @@ mod recover;
 mod segments;
 mod settle;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::time::Duration;
@@ -21,7 +22,7 @@ use nova_engine::document::{ChainDoc, Holder};
 use nova_engine::ids::{BuildId, ChainId};
 use nova_engine::names;
 use nova_engine::time::Time;
-use nova_model::{ChainStatus, Class, Error, ErrorKind, Result};
+use nova_model::{ChainStatus, Class, Error, ErrorKind, Result, StreamId};
 use parking_lot::Mutex;
 pub use segments::visit_index;
 use tokio::sync::{Mutex as AsyncMutex, Notify, watch};
@@ -32,7 +33,7 @@ use crate::env::Env;
 use crate::storage::{Miss, Misses, Stored, Written};
 use crate::task::Owned;
 
-/// A chain that has had no open epoch for this long invites a takeover.
+/// A chain that comes no nearer to an open epoch for this long invites a takeover.
 const AILING_AFTER: Duration = Duration::from_secs(5);
 const AILING_AFTER_FAILED_EPOCHS: u32 = 2;
 const RETRY_PAUSE: Duration = Duration::from_millis(500);
@@ -44,6 +45,8 @@ pub struct Chain {
     pub class: Class,
     /// The version that this star wrote last. Holding the lock makes one the document's writer.
     doc: AsyncMutex<Stored<ChainDoc>>,
+    /// While it is true, the stored document may be ahead of the backlog in memory.
+    is_writing: watch::Sender<bool>,
     backlog: Mutex<Arc<Backlog>>,
     phase: watch::Sender<Phase>,
     /// Cancelled when the star no longer holds the chain.
@@ -56,13 +59,15 @@ pub struct Chain {
     builds: Mutex<Vec<u64>>,
     /// One writer at a time for each stream document.
     promotions: Vec<AsyncMutex<()>>,
+    /// Streams whose last promotion met damage.
+    damaged: Mutex<BTreeMap<StreamId, Error>>,
     settle: Chore,
     merge: Chore,
 }
 
 #[derive(Clone)]
 enum Phase {
-    /// Sealing, or between two epochs, since this time.
+    /// Sealing, or between two epochs, with no progress since this time.
     Changing(Time),
     Open(Arc<OpenEpoch>),
     /// The backlog cannot be read, so no stream's state is known.
@@ -134,6 +139,7 @@ impl Chain {
             id,
             class,
             doc: AsyncMutex::new(doc),
+            is_writing: watch::Sender::new(false),
             backlog: Mutex::new(Arc::new(Backlog { chain: id, layers, flights: Vec::new() })),
             phase: watch::Sender::new(Phase::Changing(env.timer.now())),
             gone: CancellationToken::new(),
@@ -141,6 +147,7 @@ impl Chain {
             failed_epochs: AtomicU32::new(0),
             builds: Mutex::default(),
             promotions: (0..PROMOTION_LOCKS).map(|_| AsyncMutex::new(())).collect(),
+            damaged: Mutex::default(),
             settle: Chore::default(),
             merge: Chore::default(),
         });
@@ -212,6 +219,7 @@ impl Chain {
             return Err(self.deposed());
         }
         change(&mut next, doc.generation() + 1);
+        self.is_writing.send_replace(true);
         let (name, standard) = (names::chain(self.id), &self.env.storage.standard);
         let Ok(Written::Landed(landed)) =
             standard.write(&name, &doc, Some(next), self.env.nonce()).await
@@ -223,15 +231,18 @@ impl Chain {
             backlog.layers = body(&doc).layers.as_slice().into();
             backlog.flights.drain(..settled);
         });
+        self.is_writing.send_replace(false);
         Ok(())
     }
 
-    /// Checks that the stored document is still the one that the backlog in memory reflects.
-    async fn verify(&self) -> Result<()> {
-        let doc = self.doc.lock().await;
+    /// Checks that the backlog in memory reflects every write to the document before this call.
+    pub async fn verify(&self) -> Result<()> {
+        let mut is_writing = self.is_writing.subscribe();
+        let written = async { drop(is_writing.wait_for(|is_writing| !is_writing).await) };
+        self.gone.run_until_cancelled(written).await;
         let stored = self.env.storage.standard.read::<ChainDoc>(&names::chain(self.id)).await?;
-        let is_ours = stored.stamp() == doc.stamp() && body(&doc).is_held_by(self.env.me.star);
-        if is_ours { Ok(()) } else { Err(self.deposed()) }
+        let is_ours = stored.body.is_some_and(|doc| doc.is_held_by(self.env.me.star));
+        if is_ours && !self.is_gone() { Ok(()) } else { Err(self.deposed()) }
     }
 
     fn deposed(&self) -> Error {
@@ -314,6 +325,11 @@ impl Chain {
             }
             Phase::Damaged(_) | Phase::Gone => false,
         }
+    }
+
+    /// Whether the last epoch missed its deadline, and this one has committed nothing yet.
+    pub fn is_failing(&self) -> bool {
+        self.failed_epochs.load(Ordering::SeqCst) > 0
     }
 
     pub fn is_leaving(&self) -> bool {

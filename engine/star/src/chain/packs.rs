@@ -12,7 +12,7 @@ use nova_model::{Result, StreamId};
 
 use super::Build;
 use super::promote::Promoted;
-use crate::storage::{Miss, OpenObject, Storage};
+use crate::storage::{Miss, OpenObject, Storage, slice_of};
 
 /// A scan reads blocks in ranges of this size.
 const SCAN_BYTES: u64 = 2 << 20;
@@ -138,8 +138,6 @@ impl LayerScan {
             let end = (range.start + SCAN_BYTES).min(object.root.size).max(range.end);
             self.window = (range.start, object.bytes(range.start..end).await?);
         }
-        let (offset, bytes) = &self.window;
-        let within = |position: u64| ((position - offset) as usize).min(bytes.len());
-        object.decode_block(&row, &bytes.slice(within(range.start)..within(range.end)))
+        object.decode_block(&row, &slice_of(&self.window.1, self.window.0, range))
     }
 }

@@ -7,7 +7,7 @@ use futures::TryStreamExt;
 use nova_engine::document::StreamDoc;
 use nova_engine::ids::Home;
 use nova_engine::settle::{self, Promotion};
-use nova_model::{Error, Result, StreamId, StreamRef};
+use nova_model::{Error, ErrorKind, Result, StreamId, StreamRef};
 use tokio::sync::MutexGuard;
 
 use super::segments::IndexEdit;
@@ -38,13 +38,24 @@ impl Chain {
         loop {
             let result = self.try_promote(home, &pin()).await;
             if let Ok(Some(promoted)) = result {
+                self.damaged.lock().remove(&home.id);
                 return Ok(promoted);
             }
             self.env.suspect(home.id);
-            if let Err(miss) = result {
-                self.after_miss(&mut misses, miss).await?;
+            if let Err(miss) = result
+                && let Err(error) = self.after_miss(&mut misses, miss).await
+            {
+                if error.kind == ErrorKind::Corrupt {
+                    self.damaged.lock().insert(home.id, error.clone());
+                }
+                return Err(error);
             }
         }
+    }
+
+    /// A stream that cannot be promoted takes no appends, which would pile up in the packs.
+    pub fn check_intact(&self, stream: StreamId) -> Result<()> {
+        self.damaged.lock().get(&stream).cloned().map_or(Ok(()), Err)
     }
 
     /// Gives `None` if another write to the document came first.

@@ -90,7 +90,8 @@ pub async fn run(epoch: &Arc<OpenEpoch>) -> (Ending, Slot) {
     let class = env.class(epoch.chain.class);
     let policy = CommitPolicy {
         quorum: epoch.set.quorum(),
-        publish_deadline: class.publish_deadline,
+        // The margin is for the wait for the cut, so that a producer has its answer by the deadline.
+        publish_deadline: class.publish_deadline.mul_f64(0.95),
         hedge: class.hedge,
         straggler_bytes_max: env.settings.budgets.straggler_bytes,
     };

@@ -115,6 +115,13 @@ impl Chain {
     }
 
     fn inherit(&self, copies: Copies, rows: Vec<Row>, runs: Vec<Run>) -> Arc<Flight> {
+        // A recovery that advances is not ailing: whoever took it over would only start it again.
+        self.phase.send_if_modified(|phase| {
+            if let Phase::Changing(since) = phase {
+                *since = self.env.timer.now();
+            }
+            false
+        });
         // Its age is unknown, so it is due now.
         let flight = Arc::new(Flight::new(copies, rows, Arc::new(runs), self.env.timer.now()));
         self.env.tail_cache.hold(flight.weight, Some(&flight), Vec::new());

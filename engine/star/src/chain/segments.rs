@@ -11,7 +11,7 @@ use nova_engine::names;
 use nova_engine::position::Span;
 use nova_engine::settle::kept_records;
 use nova_engine::stream::Entry;
-use nova_model::{Result, StreamId};
+use nova_model::{ErrorKind, Result, StreamId};
 
 use crate::env::Env;
 use crate::storage::{Miss, Storage};
@@ -58,7 +58,13 @@ impl<'a> IndexEdit<'a> {
         trim_point: u64,
         records: Vec<Entry>,
     ) -> Result<(), Miss> {
-        self.trim(index, trim_point).await?;
+        match self.trim(index, trim_point).await {
+            Err(Miss::Failed(error)) if error.kind != ErrorKind::Corrupt => {
+                return Err(error.into());
+            }
+            // A damaged object at the trim point stays linked, and the stream goes on.
+            Ok(()) | Err(_) => {}
+        }
         index.extend(self.store_segments(&records).await?);
         index::check_contiguous(index).map_err(|gap| gap.in_stream(self.home.id))?;
         while let Some(range) = index::foldable(index, self.env.settings.layout.index_page_entries)
@@ -89,8 +95,7 @@ impl<'a> IndexEdit<'a> {
             let object = storage.open(Label::Segment(self.home.clone()), &first.object).await?;
             let mut rows = storage.rows(&object, stream).await?;
             rows.retain(|row| row.span.is_some_and(|span| span.end.seq_num > trim_point));
-            let blocks = rows.into_iter().map(|row| storage.block(&object, row));
-            let blocks = futures::future::try_join_all(blocks).await?;
+            let blocks = storage.blocks(&object, &rows).await?;
             let kept = kept_records(blocks.iter().flat_map(|run| &run.entries), trim_point);
             index.splice(..1, self.store_segments(&kept).await?);
             self.dropped.push(first);

@@ -14,7 +14,7 @@ use nova_model::{ErrorKind, Result};
 
 use super::packs::{LayerWriter, Packed};
 use super::{Backlog, Chain, Flight};
-use crate::storage::Misses;
+use crate::storage::{Miss, Misses};
 
 pub const PROMOTIONS_AT_ONCE: usize = 32;
 const FETCHES_AT_ONCE: usize = 16;
@@ -70,7 +70,13 @@ impl Chain {
     }
 
     async fn settle_flights(self: &Arc<Self>, flights: Vec<Arc<Flight>>) -> Result<()> {
-        let runs = regroup(self.runs_of(&flights).await?);
+        let (flights, mut runs) = (self.pin_runs(&flights).await?, Vec::new());
+        for flight in &flights {
+            runs.extend_from_slice(
+                &flight.runs(&self.env.storage).await.map_err(Miss::into_error)?,
+            );
+        }
+        let runs = regroup(runs);
         let promotions =
             stream::iter(runs).map(|run| self.promote_or_keep(run, &flights, usize::MAX));
         let promotions = promotions.buffer_unordered(PROMOTIONS_AT_ONCE).boxed();
@@ -95,13 +101,13 @@ impl Chain {
         Ok(())
     }
 
-    async fn runs_of(&self, flights: &[Arc<Flight>]) -> Result<Vec<Run>> {
+    /// Each flight is fetched once, however many of its streams are promoted.
+    async fn pin_runs(&self, flights: &[Arc<Flight>]) -> Result<Vec<Arc<Flight>>> {
         let mut misses = Misses::default();
         loop {
-            let fetches = (0..flights.len()).map(|index| flights[index].runs(&self.env.storage));
-            let fetched = stream::iter(fetches).buffered(FETCHES_AT_ONCE).boxed();
-            match fetched.try_collect::<Vec<_>>().await {
-                Ok(all) => return Ok(all.iter().flat_map(|runs| runs.iter().cloned()).collect()),
+            let fetches = (0..flights.len()).map(|index| flights[index].pinned(&self.env.storage));
+            match stream::iter(fetches).buffered(FETCHES_AT_ONCE).boxed().try_collect().await {
+                Ok(pinned) => return Ok(pinned),
                 Err(miss) => self.after_miss(&mut misses, miss).await?,
             }
         }

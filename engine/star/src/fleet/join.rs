@@ -24,6 +24,12 @@ impl Core {
             if let Some(holder) = doc.holder.as_ref().filter(|holder| **holder != self.env.me) {
                 self.peers.get(&self.env, holder).ping(false).await;
             }
+            // An idle holder makes no request that would tell it that it has been deposed.
+            if let Some(held) = self.fleet.whereabouts(*id).held()
+                && !doc.is_held_by(self.env.me.star)
+            {
+                drop(held.verify().await);
+            }
             self.ensure_holder(*id).await.map(drop)
         });
         join_all(checks.collect::<Vec<_>>()).await.into_iter().collect::<Result<()>>()?;

@@ -19,7 +19,7 @@ use tokio::sync::Mutex as AsyncMutex;
 
 use crate::Core;
 use crate::chain::{Chain, OpenEpoch};
-use crate::peer::{Health, Peer, Reply};
+use crate::peer::{Health, Peer, Pong, Reply};
 use crate::storage::{Miss, Stored};
 use crate::task::detached;
 
@@ -107,7 +107,7 @@ impl FleetView {
     /// The other star that holds the chain, if there is no reason to ask again.
     pub fn known_holder(&self, chain: ChainId) -> Option<Arc<Peer>> {
         let holder = self.whereabouts(chain).state.lock().holder.clone();
-        holder.filter(|peer| peer.health(chain) == Health::Serving)
+        holder.filter(|peer| peer.last_health(chain) == Health::Serving)
     }
 
     /// Whether this star has the chain, once it has opened or lost it.
@@ -134,7 +134,7 @@ impl Core {
             holding.extend((claiming || held.is_some()).then_some(*id));
             ailing.extend(held.filter(|chain| chain.is_ailing()).map(|_| *id));
         }
-        Reply::Pong { holding, ailing }
+        Reply::Pong(Pong { holding, ailing })
     }
 
     /// Finds a holder that answers. If there is none, this star becomes it.
@@ -162,7 +162,7 @@ impl Core {
                 let state = whereabouts.state.lock();
                 (state.holder.clone(), now < state.tolerated_until)
             };
-            match holder.map(|peer| (peer.health(chain), peer)) {
+            match holder.map(|peer| (peer.last_health(chain), peer)) {
                 Some((Health::Serving, peer)) => return Ok(Some(peer)),
                 Some((Health::Ailing, peer)) if is_tolerated => return Ok(Some(peer)),
                 _ => whereabouts.state.lock().holder = None,
@@ -192,8 +192,8 @@ impl Core {
         let can_take = self.env.bucket_set(doc.class).is_some() && !self.env.closing.is_cancelled();
         let back_off = whereabouts.state.lock().backing_off_until - self.env.timer.now();
         if let Some(peer) = &other {
-            peer.ping(false).await;
-            let stays = match peer.health(chain) {
+            let pong = peer.ping(false).await.unwrap_or_default();
+            let stays = match pong.health(chain) {
                 Health::Serving => true,
                 Health::Ailing => {
                     !(can_take && back_off.is_zero() && self.reaches_zones(&doc).await)

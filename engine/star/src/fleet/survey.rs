@@ -98,8 +98,7 @@ impl Core {
             let survey = self.survey(age_max).await?;
             let checks = survey.of_class(class).map(async |(id, doc)| {
                 let peer = self.peers.get(&self.env, doc.holder.as_ref()?);
-                peer.ping(false).await;
-                (!peer.is_dead()).then_some(id)
+                peer.ping(false).await.map(|_| id)
             });
             let checks = join_all(checks.collect::<Vec<_>>()).await;
             if !checks.is_empty() {

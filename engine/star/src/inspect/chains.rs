@@ -3,13 +3,15 @@
 use std::collections::BTreeSet;
 
 use nova_engine::document::{BucketSet, ChainDoc, EpochRecord};
-use nova_engine::format::{Label, Run, decode_object, envelope};
+use nova_engine::format::envelope::{self, Kind};
+use nova_engine::format::{Label, Run, decode_object};
 use nova_engine::ids::{ChainId, Slot, SlotId};
 use nova_engine::names;
 use nova_model::Result;
 
 use super::{ChainReport, Inspection, MISSING, in_bucket};
 use crate::audit::is_dead_slot;
+use crate::storage::Bucket;
 
 enum Copies {
     Good(Vec<Run>),
@@ -26,7 +28,7 @@ impl Inspection {
             for record in &doc.epochs {
                 flights += self.check_epoch(id, record).await?;
             }
-            self.find_garbage(id, &doc).await?;
+            self.check_leftovers(id, &doc).await?;
             self.report.chains.push(ChainReport {
                 id: id.0,
                 class: doc.class,
@@ -122,12 +124,34 @@ impl Inspection {
         Ok(copies)
     }
 
-    async fn find_garbage(&mut self, chain: ChainId, doc: &ChainDoc) -> Result<()> {
+    async fn check_barrier(
+        &mut self,
+        zone: &str,
+        bucket: &Bucket,
+        name: &str,
+        kind: Kind,
+    ) -> Result<()> {
+        let (object, name) = (bucket.get(name, 0).await?, in_bucket(zone, name));
+        let error = object.and_then(|object| envelope::unwrap(kind, &object.bytes).err());
+        if let Some(error) =
+            error.filter(|_| self.report.damage.iter().all(|known| known.object != name))
+        {
+            self.damage(&name, error);
+        }
+        Ok(())
+    }
+
+    async fn check_leftovers(&mut self, chain: ChainId, doc: &ChainDoc) -> Result<()> {
         for (zone, bucket) in self.all_buckets() {
             for object in bucket.list_all(&names::slots_of(chain)).await? {
                 if is_dead_slot(doc, &object) {
                     self.garbage(in_bucket(&zone, &object.name), object.size);
+                } else if envelope::has_size_of_poison(object.size) {
+                    self.check_barrier(&zone, &bucket, &object.name, Kind::Poison).await?;
                 }
+            }
+            for object in bucket.list_all(&names::fences_of(chain)).await? {
+                self.check_barrier(&zone, &bucket, &object.name, Kind::Fence).await?;
             }
         }
         let linked: BTreeSet<_> = doc.linked().collect();

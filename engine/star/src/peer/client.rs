@@ -13,7 +13,7 @@ use nova_engine::time::Time;
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
-use super::{Hello, PROTOCOL_VERSION, Reply, Request, Side, decode, encode, proof};
+use super::{Hello, PROTOCOL_VERSION, Pong, Reply, Request, Side, decode, encode, proof};
 use crate::env::Env;
 use crate::fault::{Attempt, Fault};
 use crate::ports::{Frames, Lane, LinkError, Peers};
@@ -40,8 +40,8 @@ pub struct Peer {
     secret: [u8; 32],
     dead: CancellationToken,
     died_at: OnceLock<Time>,
-    /// The last pong's `holding` and `ailing`.
-    chains: Mutex<(Vec<ChainId>, Vec<ChainId>)>,
+    /// Forgotten when the star turns a request away, so that the next one asks the store.
+    last_pong: Mutex<Pong>,
     links: AtomicUsize,
     is_monitored: AtomicBool,
     was_used: AtomicBool,
@@ -54,6 +54,16 @@ pub enum Health {
     Ailing,
     /// It is dead, or does not hold the chain.
     Absent,
+}
+
+impl Pong {
+    pub fn health(&self, chain: ChainId) -> Health {
+        match (self.holding.contains(&chain), self.ailing.contains(&chain)) {
+            (false, _) => Health::Absent,
+            (true, true) => Health::Ailing,
+            (true, false) => Health::Serving,
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -90,7 +100,7 @@ impl PeerTable {
             secret: *self.secret.get().expect("the secret is read before any peer is called"),
             dead: CancellationToken::new(),
             died_at: OnceLock::new(),
-            chains: Mutex::default(),
+            last_pong: Mutex::default(),
             links: AtomicUsize::new(0),
             is_monitored: AtomicBool::new(false),
             was_used: AtomicBool::new(false),
@@ -100,23 +110,13 @@ impl PeerTable {
 }
 
 impl Peer {
-    /// As of the last pong.
-    pub fn health(&self, chain: ChainId) -> Health {
-        let (holding, ailing) = &*self.chains.lock();
-        match () {
-            () if self.dead.is_cancelled() || !holding.contains(&chain) => Health::Absent,
-            () if ailing.contains(&chain) => Health::Ailing,
-            () => Health::Serving,
-        }
+    /// A hint for routing. Only a new pong can justify a takeover.
+    pub fn last_health(&self, chain: ChainId) -> Health {
+        if self.is_dead() { Health::Absent } else { self.last_pong.lock().health(chain) }
     }
 
     pub fn is_dead(&self) -> bool {
         self.dead.is_cancelled()
-    }
-
-    /// The star has said that it does not hold a stream, so the next request asks the store.
-    pub(super) fn doubt_chains(&self) {
-        self.chains.lock().0.clear();
     }
 
     fn declare_dead(&self, why: &str) {
@@ -126,27 +126,29 @@ impl Peer {
         self.dead.cancel();
     }
 
-    /// Returns with a new pong, or with the star declared dead.
-    pub async fn ping(self: &Arc<Self>, joined: bool) {
+    /// A new pong, or `None` with the star declared dead.
+    pub async fn ping(self: &Arc<Self>, joined: bool) -> Option<Pong> {
         let pong = async {
-            while !self.is_dead() {
+            loop {
                 let mut replies = self.link(Request::Ping { joined }, stream::empty().boxed());
-                if let Some(Ok(Reply::Pong { holding, ailing })) = replies.next().await {
-                    *self.chains.lock() = (holding, ailing);
-                } else if !self.is_dead() {
-                    self.env.timer.sleep(PING_RETRY).await;
-                    continue;
+                match replies.next().await {
+                    Some(Ok(Reply::Pong(pong))) => {
+                        *self.last_pong.lock() = pong.clone();
+                        return Some(pong);
+                    }
+                    _ if self.is_dead() => return None,
+                    _ => self.env.timer.sleep(PING_RETRY).await,
                 }
-                break;
             }
         };
         let mut pong = std::pin::pin!(pong);
         for _ in 0..SILENT_STEPS {
-            if self.env.timer.within(PING_INTERVAL, &mut pong).await.is_some() {
-                return;
+            if let Some(pong) = self.env.timer.within(PING_INTERVAL, &mut pong).await {
+                return pong;
             }
         }
         self.declare_dead("it does not answer pings");
+        None
     }
 
     /// Pings for as long as the star is in use. An idle fleet sends none.
@@ -181,7 +183,7 @@ impl Peer {
         }
         let note_moves = move |reply: &Result<Reply, Broken>| {
             if matches!(reply, Ok(Reply::Failed(Fault::Moved)) | Err(_)) {
-                open.0.doubt_chains();
+                *open.0.last_pong.lock() = Pong::default();
             }
         };
         self.link(request, frames).inspect(note_moves).boxed()

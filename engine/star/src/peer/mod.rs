@@ -77,11 +77,7 @@ pub enum Request {
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Reply {
     Failed(Fault),
-    /// The chains that the star holds or is taking, and those of them that are ailing.
-    Pong {
-        holding: Vec<ChainId>,
-        ailing: Vec<ChainId>,
-    },
+    Pong(Pong),
     Status(StarStatus, Vec<ChainStatus>),
     Accepted,
     Answer(Answer),
@@ -95,6 +91,13 @@ pub enum Reply {
         tail: u64,
         trim_point: u64,
     },
+}
+
+/// The chains that a star holds or is taking, and those of them that are ailing.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Pong {
+    pub holding: Vec<ChainId>,
+    pub ailing: Vec<ChainId>,
 }
 
 #[derive(Clone, Copy)]

@@ -93,13 +93,14 @@ impl Core {
                 Reply::Accepted
             }
             Request::Execute { stream } => {
+                let arrived = self.env.timer.now();
                 let taken = take_sized::<Command>(&self.env, &mut frames).await;
                 let (command, room) = taken.ok_or(Fault::Moved)??;
                 let loaded = self.held(&stream, Intent::of(&command)).await?;
                 let command = self.with_destination(&loaded, command).await?;
                 let submitted = loaded.submit(command, WAIT_MAX).await?;
                 drop(room);
-                Reply::Answer(loaded.outcome(submitted).await?)
+                Reply::Answer(loaded.outcome_by_deadline(submitted, arrived).await?)
             }
             Request::Session { stream } => return self.serve_session(&stream, frames).await,
             Request::Open { stream, seek } => {

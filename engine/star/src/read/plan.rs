@@ -61,10 +61,12 @@ impl Source {
     }
 
     async fn header_at(&self, target: Target) -> Attempt<ChunkHeader> {
-        match self.find(target).await? {
-            Found::Records(chunks) => chunks.first().map(|chunk| chunk.header).ok_or(Fault::Moved),
-            // A trim came after the view, so the answer is in a newer one.
-            Found::Trimmed { .. } => Err(Fault::Moved),
-        }
+        let header = match self.find(target).await? {
+            Found::Records(chunks) => chunks.first().map(|chunk| chunk.header),
+            Found::Trimmed { .. } => None,
+        };
+        let overshoots = |found: &ChunkHeader| matches!(target, Target::Offset(offset) if found.start_offset > offset);
+        // Either way a trim came after the view, so the answer is in a newer one.
+        header.filter(|found| !overshoots(found)).ok_or(Fault::Moved)
     }
 }

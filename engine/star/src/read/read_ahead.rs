@@ -5,7 +5,7 @@ use std::ops::{ControlFlow, Range};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use futures::future::{join_all, try_join_all};
+use futures::future::try_join_all;
 use nova_engine::format::Label;
 use nova_engine::ids::Home;
 use nova_engine::names;
@@ -85,8 +85,8 @@ impl ReadAhead {
         self.read_bytes += last.end_offset() - first.header.start_offset;
         let offsets = self.warmed_to.max(last.end_offset())..last.end_offset() + ahead;
         let Some(snapshot) = history::cached(storage, home.id) else { return };
-        // Topping up in steps keeps the walk of the index rare.
-        if offsets.end.saturating_sub(offsets.start) <= ahead / 8
+        // Topping up in large steps makes for few, large reads.
+        if offsets.end.saturating_sub(offsets.start) <= ahead / 4
             || offsets.start >= snapshot.end.offset
             || last.end_seq_num() >= horizon
         {
@@ -121,8 +121,7 @@ async fn warm(
         let object = storage.open(Label::Segment(home.clone()), segment).await?;
         let mut rows = storage.rows(&object, home.id).await?;
         rows.retain(|row| row.span.as_ref().is_some_and(is_wanted));
-        join_all(rows.iter().map(|row| async { drop(storage.block(&object, *row).await) })).await;
-        Ok(())
+        storage.blocks(&object, &rows).await.map(drop)
     }))
     .await
     .map(drop)

@@ -110,6 +110,10 @@ impl ReadCache {
         }
     }
 
+    pub fn contains(&self, key: &Key) -> bool {
+        self.entries.lock().by_age.contains(key)
+    }
+
     pub fn limit(&self) -> usize {
         self.limit
     }

@@ -14,7 +14,7 @@ pub use cache::{Lru, ReadCache};
 pub use documents::{Stored, Written};
 use nova_engine::format::FormatError;
 use nova_model::Error;
-pub use objects::OpenObject;
+pub use objects::{OpenObject, slice_of};
 pub use zones::Zone;
 
 use crate::Settings;

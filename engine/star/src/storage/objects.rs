@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use bytes::Bytes;
+use futures::FutureExt;
 use futures::future::try_join_all;
 use nova_engine::format::{
     FormatError, Label, ObjectRef, PageRef, Root, Row, Run, decode_block, decode_page, rows_of,
@@ -25,6 +26,12 @@ pub struct OpenObject {
     pub name: String,
     pub root: Root,
     prefix: Bytes,
+}
+
+/// The part of `range` that a read from `offset` got. A short one fails its block's check.
+pub fn slice_of(bytes: &Bytes, offset: u64, range: Range<u64>) -> Bytes {
+    let within = |position: u64| (position.saturating_sub(offset) as usize).min(bytes.len());
+    bytes.slice(within(range.start)..within(range.end))
 }
 
 impl OpenObject {
@@ -88,19 +95,56 @@ impl Storage {
     }
 
     pub async fn block(&self, object: &Arc<OpenObject>, row: Row) -> Result<Arc<Run>, Miss> {
-        // The directory does not count entries, but each takes a record or some bytes of its own.
-        let records =
-            row.span.map_or(1, |span| span.end.seq_num.saturating_sub(span.start_seq_num));
-        let record_bytes =
-            row.span.map_or(0, |span| span.end.offset.saturating_sub(span.start_offset));
+        let bytes = || {
+            let object = object.clone();
+            async move { object.bytes(row.block.range()).await }
+        };
+        self.block_from(object, row, bytes).await
+    }
+
+    /// Consecutive blocks. Those that are not cached come in one read, which costs the store less.
+    pub async fn blocks(
+        &self,
+        object: &Arc<OpenObject>,
+        rows: &[Row],
+    ) -> Result<Vec<Arc<Run>>, Miss> {
+        let is_missing =
+            |row: &&Row| !self.cache.contains(&(object.name.clone(), row.block.offset));
+        let start = rows.iter().find(is_missing).map_or(u64::MAX, |row| row.block.offset);
+        let (end, whole) = (rows.last().map_or(0, |row| row.block.range().end), object.clone());
+        let whole = async move { whole.bytes(start..end).await }.boxed().shared();
+        try_join_all(rows.iter().map(|&row| {
+            let (whole, range) = (whole.clone(), row.block.range());
+            if range.start < start {
+                return self.block(object, row).left_future();
+            }
+            let bytes = move || async move { Ok(slice_of(&whole.await?, start, range)) };
+            self.block_from(object, row, bytes).right_future()
+        }))
+        .await
+    }
+
+    async fn block_from<F: Future<Output = Result<Bytes, Miss>> + Send + 'static>(
+        &self,
+        object: &Arc<OpenObject>,
+        row: Row,
+        bytes: impl FnOnce() -> F,
+    ) -> Result<Arc<Run>, Miss> {
+        // The directory does not count entries, but each takes a record and some bytes of its own.
+        let (records, record_bytes) = row.span.map_or((1, 0), |span| {
+            (
+                span.end.seq_num.saturating_sub(span.start_seq_num),
+                span.end.offset.saturating_sub(span.start_offset),
+            )
+        });
         let entries =
             records.min(u64::from(row.block.length).saturating_sub(record_bytes) / 16 + 1);
-        let bytes = row.block.length as usize + entries as usize * size_of::<Entry>();
+        let weight = row.block.length as usize + entries as usize * size_of::<Entry>();
         let fetch = || {
-            let object = object.clone();
-            async move { object.decode_block(&row, &object.bytes(row.block.range()).await?) }
+            let (object, bytes) = (object.clone(), bytes());
+            async move { object.decode_block(&row, &bytes.await?) }
         };
-        self.cache.fetch((object.name.clone(), row.block.offset), bytes, fetch).await
+        self.cache.fetch((object.name.clone(), row.block.offset), weight, fetch).await
     }
 
     pub async fn index_page(

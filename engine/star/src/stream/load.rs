@@ -100,10 +100,12 @@ impl Core {
         intent: Intent,
         forward: bool,
     ) -> Attempt<Place> {
-        let entry = self.streams.entry(name, self.env.timer.now())?;
+        let entry = self.streams.entry(name, &self.env)?;
         let known = entry.known.lock().clone();
         match known {
-            Known::Loaded(stream) if stream.is_open() => return Ok(Place::Here(stream, None)),
+            Known::Loaded(stream) if stream.is_open_to(intent) => {
+                return Ok(Place::Here(stream, None));
+            }
             Known::On(chain) if forward => {
                 if let Some(peer) = self.fleet.known_holder(chain) {
                     return Ok(Place::There(peer));
@@ -132,12 +134,15 @@ impl Core {
         forward: bool,
     ) -> Attempt<Place> {
         let arrived = self.env.tick();
-        let (mut ticket, mut has_read) = (None, false);
+        let mut has_read = false;
         loop {
             let known = entry.known.lock().clone();
             match &known {
-                Known::Loaded(stream) if stream.is_open() => {
-                    return Ok(Place::Here(stream.clone(), ticket));
+                Known::Loaded(stream) if stream.is_open_to(intent) => {
+                    return Ok(Place::Here(stream.clone(), None));
+                }
+                Known::Loaded(stream) if stream.is_doomed && intent != Intent::Delete => {
+                    self.settled_bucket(&name.bucket).await?;
                 }
                 Known::Loaded(stream) => {
                     let closing = stream.sequencer.lock().closing_revision();
@@ -165,13 +170,20 @@ impl Core {
                 Known::Absent(..) | Known::Nothing => {}
             }
             let loading = entry.loading.lock().await;
-            ticket = None;
             if !entry.known.lock().is_same(&known) {
                 continue;
             }
             has_read = true;
             match self.load(name, intent).await? {
-                Loaded::Known(known, taken) => (*entry.known.lock(), ticket) = (known, taken),
+                Loaded::Known(known, ticket) => {
+                    *entry.known.lock() = known.clone();
+                    // The ticket is good for this stream's epoch only.
+                    if let Known::Loaded(stream) = known
+                        && stream.is_open_to(intent)
+                    {
+                        return Ok(Place::Here(stream, ticket));
+                    }
+                }
                 Loaded::BucketIsBeingDeleted => {
                     drop(loading);
                     self.settled_bucket(&name.bucket).await?;
@@ -211,14 +223,14 @@ impl Core {
             };
             // The bucket is read after the stream, which counts only if it is live (rule 2).
             let (replayed, current) = futures::join!(replay, self.fresh_bucket(&name.bucket));
-            match current?.body {
+            let is_doomed = match current?.body {
                 Some(BucketDoc { id, deleting, .. }) if id == bucket => match deleting {
-                    Some(Deleting::WithStreams) if intent == Intent::Delete => {}
+                    Some(Deleting::WithStreams) if intent == Intent::Delete => true,
                     Some(_) => return Ok(Loaded::BucketIsBeingDeleted),
-                    None => {}
+                    None => false,
                 },
                 _ => continue,
-            }
+            };
             match replayed {
                 None => {
                     return absent(Error::not_found(format!(
@@ -232,7 +244,7 @@ impl Core {
                     }
                 }
                 Some((Ok(state), home, epoch, ticket)) => {
-                    let stream = LoadedStream::new(name.clone(), home, epoch, state);
+                    let stream = LoadedStream::new(name.clone(), home, epoch, state, is_doomed);
                     return Ok(Loaded::Known(Known::Loaded(Arc::new(stream)), ticket));
                 }
             }
@@ -253,8 +265,10 @@ impl Core {
 }
 
 impl LoadedStream {
-    fn is_open(&self) -> bool {
-        !self.epoch.ended.is_cancelled() && self.sequencer.lock().closing_revision().is_none()
+    fn is_open_to(&self, intent: Intent) -> bool {
+        (!self.is_doomed || intent == Intent::Delete)
+            && !self.epoch.ended.is_cancelled()
+            && self.sequencer.lock().closing_revision().is_none()
     }
 }
 

@@ -6,7 +6,7 @@ mod session;
 mod table;
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::time::Duration;
 
 pub use feed::{Fed, Feed, Poll, TailCache};
@@ -15,21 +15,21 @@ use nova_engine::ids::Home;
 use nova_engine::read_check::Ticket;
 use nova_engine::stream::{Answer, Change, Command, Entry, Sequencer, StreamState, Verdict, View};
 use nova_engine::throttle::Throttle;
+use nova_engine::time::Time;
 use nova_model::{Error, ErrorKind, Result, StreamId, StreamName};
 use parking_lot::Mutex;
 pub use table::StreamTable;
 use tokio::sync::{Mutex as AsyncMutex, Notify, oneshot};
 
-use crate::budget::{WAIT_MAX, shed};
+use crate::budget::shed;
 use crate::chain::{OpenEpoch, Pending};
 use crate::env::Env;
 use crate::fault::{Attempt, Fault};
-use crate::task::detached;
+use crate::task::{Joint, joint};
 
 /// A producer at the throughput bound looks again this often, in case the bound has been raised.
 const THROTTLE_RECHECK: Duration = Duration::from_secs(1);
-/// Appends that wait at one stream's bound may hold this part of the intake, and no more.
-const THROTTLED_SHARE: usize = 16;
+
 const CLOSE_PATIENCE: Duration = Duration::from_secs(20);
 
 pub struct LoadedStream {
@@ -39,9 +39,17 @@ pub struct LoadedStream {
     pub feed: Arc<Feed>,
     sequencer: Mutex<Sequencer>,
     committed: Notify,
+    throttle: Mutex<Throttle>,
     /// Held by the producer that is first in line at the throughput bound.
-    throttle: AsyncMutex<Throttle>,
-    throttled_bytes: AtomicUsize,
+    throttled: AsyncMutex<()>,
+    /// Keeps a newcomer from passing those who wait.
+    has_line: AtomicBool,
+    /// The one attempt to finish the stream's close, which all its requests wait for.
+    closing: Mutex<Option<Joint<Result<()>>>>,
+    /// It was loaded in a bucket that is being deleted, so it takes nothing but its own delete.
+    is_doomed: bool,
+    /// Its part of the star's `producer_bytes`.
+    producer_bytes: AtomicUsize,
 }
 
 /// A command that the sequencer has seen.
@@ -50,26 +58,43 @@ pub enum Submitted {
     Judged { result: Result<Answer>, revision: u64, ticket: Ticket },
 }
 
-struct Counted<'a>(&'a AtomicUsize, usize);
-
-impl Drop for Counted<'_> {
+impl Drop for LoadedStream {
     fn drop(&mut self) {
-        self.0.fetch_sub(self.1, Ordering::Relaxed);
+        self.count_producer_bytes(0);
     }
 }
 
 impl LoadedStream {
-    fn new(name: StreamName, home: Home, epoch: Arc<OpenEpoch>, state: StreamState) -> Self {
-        Self {
+    fn new(
+        name: StreamName,
+        home: Home,
+        epoch: Arc<OpenEpoch>,
+        state: StreamState,
+        is_doomed: bool,
+    ) -> Self {
+        let producer_bytes = state.producer_bytes();
+        let stream = Self {
             feed: Arc::new(Feed::new(state.end.seq_num, state.trim_point)),
             sequencer: Mutex::new(Sequencer::new(home.id, state)),
             committed: Notify::new(),
-            throttle: AsyncMutex::default(),
-            throttled_bytes: AtomicUsize::new(0),
+            throttle: Mutex::default(),
+            throttled: AsyncMutex::default(),
+            has_line: AtomicBool::new(false),
+            closing: Mutex::default(),
+            producer_bytes: AtomicUsize::new(0),
+            is_doomed,
             name,
             home,
             epoch,
-        }
+        };
+        stream.count_producer_bytes(producer_bytes);
+        stream
+    }
+
+    /// The sequencer has each producer twice: committed and speculative.
+    fn count_producer_bytes(&self, bytes: usize) {
+        let counted = self.producer_bytes.swap(2 * bytes, Ordering::Relaxed);
+        self.env().producer_bytes.fetch_add((2 * bytes).wrapping_sub(counted), Ordering::Relaxed);
     }
 
     pub fn env(&self) -> &Arc<Env> {
@@ -93,9 +118,26 @@ impl LoadedStream {
         Err(Error::not_found(message).into())
     }
 
-    pub async fn execute(self: &Arc<Self>, command: Command) -> Attempt<Answer> {
-        let submitted = self.submit(command, WAIT_MAX).await?;
-        self.outcome(submitted).await
+    /// For a command on its own, which reached the star at `arrived`.
+    pub async fn outcome_by_deadline(
+        self: &Arc<Self>,
+        submitted: Submitted,
+        arrived: Time,
+    ) -> Attempt<Answer> {
+        let (env, chain) = (self.env(), &self.epoch.chain);
+        if !chain.is_failing() || !matches!(submitted, Submitted::Sequenced { closes: false, .. }) {
+            return self.outcome(submitted).await;
+        }
+        // The wait for the failed epoch to be replaced counts towards the deadline too.
+        let deadline = env.class(chain.class).publish_deadline;
+        let left = (arrived + deadline.mul_f64(0.975) - env.timer.now()).max(deadline / 4);
+        let late = || {
+            Err(Error::outcome_unknown(
+                "object storage did not take it within the publish deadline",
+            )
+            .into())
+        };
+        env.timer.within(left, self.outcome(submitted)).await.unwrap_or_else(late)
     }
 
     /// Waits for room, at the throughput bound for up to `patience`, and sequences the command.
@@ -107,6 +149,7 @@ impl LoadedStream {
         let env = self.env();
         let wait_for_room = async {
             if let Command::Append(append) = &command {
+                self.epoch.chain.check_intact(self.home.id)?;
                 self.wait_at_bound(append.batch.metered_bytes(), patience).await?;
             }
             env.pool.take_or_shed(&env.timer, command.weight()).await
@@ -166,20 +209,25 @@ impl LoadedStream {
     async fn wait_at_bound(&self, bytes: usize, patience: Duration) -> Result<()> {
         let env = self.env();
         let rate = || self.sequencer.lock().committed().config.max_bytes_per_second;
-        let take = |throttle: &mut Throttle| throttle.take(env.timer.now(), bytes, rate());
-        if self.throttle.try_lock().is_ok_and(|mut throttle| take(&mut throttle).is_ok()) {
+        let take = || {
+            let rate = rate();
+            self.throttle.lock().take(env.timer.now(), bytes, rate)
+        };
+        if !self.has_line.load(Ordering::Relaxed) && take().is_ok() {
             return Ok(());
         }
-        let waiting = self.throttled_bytes.fetch_add(bytes, Ordering::Relaxed);
-        let _counted = Counted(&self.throttled_bytes, bytes);
         let wait_in_line = async {
-            let mut throttle = self.throttle.lock().await;
-            while let Err(wait) = take(&mut throttle) {
+            let _first = self.throttled.lock().await;
+            while let Err(wait) = take() {
+                self.has_line.store(true, Ordering::Relaxed);
                 env.timer.sleep(wait.clamp(Duration::from_millis(1), THROTTLE_RECHECK)).await;
             }
+            self.has_line.store(false, Ordering::Relaxed);
         };
-        let has_room = waiting <= env.settings.budgets.intake_bytes / THROTTLED_SHARE;
-        if has_room && env.timer.within(patience, wait_in_line).await.is_some() {
+        // Waiting appends hold intake, which other streams' producers need too.
+        if let Some(_room) = env.throttled.try_take(bytes)
+            && env.timer.within(patience, wait_in_line).await.is_some()
+        {
             return Ok(());
         }
         let message = format!(
@@ -206,10 +254,15 @@ impl LoadedStream {
 
     /// Carries out the stream's committed close, in its document (rule 14).
     async fn finish_close(self: &Arc<Self>) -> Result<()> {
-        let (chain, home) = (self.epoch.chain.clone(), self.home.clone());
-        let promoted = detached(async move { chain.promote(&home, || chain.pin()).await });
-        let promoted = self.env().timer.within(CLOSE_PATIENCE, promoted).await;
-        promoted.ok_or_else(|| Error::unavailable("object storage is not answering"))?.map(drop)
+        let finished = {
+            let mut closing = self.closing.lock();
+            closing.take_if(|work| matches!(work.peek(), Some(Err(_))));
+            let (chain, home) = (self.epoch.chain.clone(), self.home.clone());
+            let work = async move { chain.promote(&home, || chain.pin()).await.map(drop) };
+            closing.get_or_insert_with(|| joint(work)).clone()
+        };
+        let finished = self.env().timer.within(CLOSE_PATIENCE, finished).await;
+        finished.ok_or_else(|| Error::unavailable("object storage is not answering"))?
     }
 
     /// Applies the stream's entries of a committed flight.
@@ -223,6 +276,7 @@ impl LoadedStream {
         if state.closed.is_some() {
             self.feed.close();
         }
+        self.count_producer_bytes(state.producer_bytes());
         drop(sequencer);
         self.committed.notify_waiters();
         fed

@@ -2,6 +2,7 @@
 
 use std::hash::BuildHasherDefault;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use nova_engine::ids::ChainId;
@@ -12,6 +13,7 @@ use tokio::sync::Mutex as AsyncMutex;
 
 use super::LoadedStream;
 use crate::budget::{Budget, shed, usage};
+use crate::env::Env;
 use crate::storage::Lru;
 
 const LOADS_AT_ONCE: usize = 256;
@@ -56,27 +58,38 @@ fn is_evictable(name: &Arc<Name>) -> bool {
         }
 }
 
+/// One that is in use counts as used now.
+fn evict_oldest(names: &mut Lru<StreamName, (Arc<Name>, Time)>, now: Time) {
+    if let Some((oldest, (name, _))) = names.pop_lru()
+        && !is_evictable(&name)
+    {
+        names.put(oldest, (name, now));
+    }
+}
+
 impl StreamTable {
     pub fn new(limit: usize) -> Self {
         let names = Mutex::new(Lru::unbounded_with_hasher(BuildHasherDefault::new()));
         Self { limit, names, loads: Budget::new("stream_loads", LOADS_AT_ONCE) }
     }
 
-    pub fn entry(&self, stream: &StreamName, now: Time) -> Result<Arc<Name>> {
-        let mut names = self.names.lock();
-        if let Some((name, used)) = names.get_mut(stream) {
+    pub fn entry(&self, stream: &StreamName, env: &Env) -> Result<Arc<Name>> {
+        let (mut names, now) = (self.names.lock(), env.timer.now());
+        let known = names.get_mut(stream).map(|(name, used)| {
             *used = now;
-            return Ok(name.clone());
-        }
-        for _ in 0..EVICTION_TRIES.min(names.len()) {
-            if names.len() < self.limit {
+            name.clone()
+        });
+        let is_heavy =
+            || env.producer_bytes.load(Ordering::Relaxed) > env.settings.budgets.pool_bytes;
+        // A stream that is here already gives one try, so that its requests stay cheap.
+        for _ in 0..if known.is_some() { 1 } else { EVICTION_TRIES.min(names.len()) } {
+            if !is_heavy() && (known.is_some() || names.len() < self.limit) {
                 break;
             }
-            if let Some((oldest, (name, _))) = names.pop_lru()
-                && !is_evictable(&name)
-            {
-                names.put(oldest, (name, now));
-            }
+            evict_oldest(&mut names, now);
+        }
+        if let Some(name) = known {
+            return Ok(name);
         }
         if names.len() >= self.limit {
             let message = format!("the star has {} streams in use, which is its limit", self.limit);
@@ -108,11 +121,7 @@ impl StreamTable {
             if names.peek_lru().is_none_or(|(_, (_, used))| now - *used < IDLE_MAX) {
                 return false;
             }
-            if let Some((oldest, (name, _))) = names.pop_lru()
-                && !is_evictable(&name)
-            {
-                names.put(oldest, (name, now));
-            }
+            evict_oldest(&mut names, now);
         }
         true
     }
