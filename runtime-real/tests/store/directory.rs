@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::fs;
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -138,6 +139,14 @@ async fn an_express_bucket_is_a_plain_name_or_an_absolute_path() {
     for bucket in ["", "..", "../a", "a/b", folder.path().to_str().unwrap()] {
         assert!(matches!(stores.express(bucket), Err(StoreError::Misconfigured(_))), "{bucket:?}");
     }
+}
+
+#[test]
+fn a_new_store_is_closed_to_other_users() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("new/store");
+    open(&path);
+    assert_eq!(path.metadata().unwrap().mode() & 0o077, 0);
 }
 
 #[tokio::test]

@@ -1,10 +1,10 @@
 //! One bucket's folder, with its reads and deletes. Everything here blocks.
 
 use std::collections::BTreeSet;
-use std::fs::{self, File, Metadata};
+use std::fs::{self, DirBuilder, File, Metadata};
 use std::io::{self, ErrorKind, Read, Seek, SeekFrom};
 use std::ops::Range;
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
 use nova_star::ports::{Object, Version};
@@ -28,7 +28,11 @@ pub(super) struct Root {
 impl Root {
     pub fn open(path: &Path, access: Access) -> io::Result<Self> {
         if access == Access::ReadWrite {
-            fs::create_dir_all(path.join(write::WRITES_FOLDER))?;
+            // A store holds every record and the peer secret, so a new one is private.
+            DirBuilder::new()
+                .recursive(true)
+                .mode(0o700)
+                .create(path.join(write::WRITES_FOLDER))?;
             durable::sync_ancestors(path)?;
             write::sweep(path)?;
         }
