@@ -69,6 +69,9 @@ pub enum Fault {
     Brownout,
     /// The whole store is down.
     Outage,
+    /// All names with one prefix fail for long, as while S3 splits a partition. With `Kill`, a
+    /// star dies as it begins.
+    HotPrefix,
     /// One zone is slow, failing or hanging.
     ZoneBrownout,
     /// One zone and all that it holds are gone for good.
@@ -107,7 +110,8 @@ pub const ALL_WORK: &[Work] = &[
 #[rustfmt::skip]
 pub const ALL_FAULTS: &[Fault] = &[
     Kill, KillAll, Vanish, Pause, Rolling, Partition, OneWay, Resets, StoreCut, Clocks,
-    Errors, LostReplies, Conflicts, LateWrites, Brownout, Outage, ZoneBrownout, ZoneLoss, Damage,
+    Errors, LostReplies, Conflicts, LateWrites, Brownout, Outage, HotPrefix,
+    ZoneBrownout, ZoneLoss, Damage,
 ];
 
 #[rustfmt::skip]
@@ -123,6 +127,7 @@ pub const SCENARIOS: &[Scenario] = &[
     row("store-cut",       2..=3, Both,     &[Sessions, Followers],           &[StoreCut]),
     row("lost-reply",      1..=3, Both,     &[Sessions, Churn],               &[LostReplies, Conflicts]),
     row("recovery",        1..=2, Standard, &[Sessions],                      &[Kill, Errors, Outage]),
+    row("hot-prefix",      1..=3, Both,     &[Sessions, Trims],               &[HotPrefix, Kill]),
     row("backpressure",    1..=3, Both,     &[Flood, Sessions, Followers],    &[Brownout, Outage]),
     row("zone-brownout",   1..=3, Express,  &[Sessions, Followers],           &[ZoneBrownout, Kill]),
     row("zone-loss",       2..=3, Express,  &[Producers],                     &[ZoneLoss, Kill]),
@@ -144,4 +149,7 @@ pub struct Regression {
     pub fault: &'static str,
 }
 
-pub const REGRESSIONS: &[Regression] = &[];
+#[rustfmt::skip]
+pub const REGRESSIONS: &[Regression] = &[
+    Regression { seed: 2, scenario: Some("calm"), fault: "an empty stream with a retention was given a new reminder for ever" },
+];

@@ -97,7 +97,7 @@ impl SimStore {
     pub fn lose_zone(&self, zone: usize, hangs: bool) {
         let (bucket, hang) = (BucketId::Zone(zone), f64::from(hangs));
         let weather = Weather { error: 1.0 - hang, hang, ..Weather::default() };
-        self.begin_trouble(Trouble { host: None, bucket: Some(bucket), weather });
+        self.begin_trouble(Trouble { bucket: Some(bucket), weather, ..Trouble::default() });
         let state = &mut *self.state.lock();
         state.buckets.get_mut(&bucket).expect("the zone exists").0.objects.clear();
         state.lost = Some(bucket);
@@ -178,15 +178,17 @@ impl Stores for Port {
 
 impl Port {
     /// Numbers a request for the trace, and decides how it will go.
-    fn begin(&self, what: fmt::Arguments, put_bytes: Option<usize>) -> (u64, Fate) {
+    fn begin(&self, name: &str, what: fmt::Arguments, put_bytes: Option<usize>) -> (u64, Fate) {
         let state = &mut *self.store.state.lock();
         state.requests += 1;
         debug!(target: "store", "r{} {} {what}", state.requests, self.bucket);
-        let weathers = state.troubles.values().filter_map(|Trouble { host, bucket, weather }| {
-            let applies =
-                host.is_none_or(|it| it == self.host) && bucket.is_none_or(|it| it == self.bucket);
-            applies.then_some(weather)
-        });
+        let weathers =
+            state.troubles.values().filter_map(|Trouble { host, bucket, prefix, weather }| {
+                let applies = name.starts_with(prefix)
+                    && host.is_none_or(|it| it == self.host)
+                    && bucket.is_none_or(|it| it == self.bucket);
+                applies.then_some(weather)
+            });
         let (latency, bytes) = (state.buckets[&self.bucket].1, put_bytes.unwrap_or(0));
         let mut fate = Fate::draw(&self.store.dice, latency, bytes, put_bytes.is_some(), weathers);
         if state.lost == Some(self.bucket) {
@@ -269,8 +271,8 @@ impl Store for Port {
         range: Option<Range<u64>>,
     ) -> Result<Option<Object>, StoreError> {
         let (request, fate) = match &range {
-            None => self.begin(format_args!("GET {name}"), None),
-            Some(range) => self.begin(format_args!("GET {name} {range:?}"), None),
+            None => self.begin(name, format_args!("GET {name}"), None),
+            Some(range) => self.begin(name, format_args!("GET {name} {range:?}"), None),
         };
         let get = |bucket: &mut Bucket| {
             let object = bucket.get(name, range);
@@ -290,7 +292,7 @@ impl Store for Port {
         let bytes = Bytes::from(pieces.concat());
         let (verb, length) = (if replaces.is_some() { "SWAP" } else { "CREATE" }, bytes.len());
         let (request, fate) =
-            self.begin(format_args!("{verb} {name} {length} bytes"), Some(length));
+            self.begin(name, format_args!("{verb} {name} {length} bytes"), Some(length));
         let (name, replaces, dice) = (name.to_owned(), replaces.cloned(), self.store.dice.clone());
         let put = move |bucket: &mut Bucket| {
             let put = bucket.put(&name, bytes, replaces.as_ref(), &dice);
@@ -303,7 +305,11 @@ impl Store for Port {
 
     async fn delete(&self, names: &[String]) -> Result<(), StoreError> {
         assert!(names.len() <= 1000, "a delete takes at most 1,000 names");
-        let (request, fate) = self.begin(format_args!("DELETE {names:?}"), None);
+        let (request, fate) = self.begin(
+            names.first().map_or("", String::as_str),
+            format_args!("DELETE {names:?}"),
+            None,
+        );
         let names = names.to_vec();
         let delete = move |bucket: &mut Bucket| {
             let deleted = names.iter().filter_map(|name| bucket.objects.remove(name)).count();
@@ -317,7 +323,8 @@ impl Store for Port {
         assert!((1..=1000).contains(limit), "a page has 1 to 1,000 names");
         let is_folder = prefix.ends_with('/') && after.is_none();
         assert!(is_folder || self.bucket == BucketId::Standard, "Express lists only whole folders");
-        let (request, fate) = self.begin(format_args!("LIST {prefix} after {after:?}"), None);
+        let (request, fate) =
+            self.begin(prefix, format_args!("LIST {prefix} after {after:?}"), None);
         let limit = if fate.short_page { self.store.dice.within(0..4).min(*limit) } else { *limit };
         let list = |bucket: &mut Bucket| {
             let page = bucket.list(list, limit);

@@ -42,6 +42,8 @@ pub struct Weather {
 pub struct Trouble {
     pub host: Option<Host>,
     pub bucket: Option<BucketId>,
+    /// Only for names that start like this.
+    pub prefix: &'static str,
     pub weather: Weather,
 }
 

@@ -42,17 +42,17 @@ pub enum Blow {
     },
 }
 
-pub fn draw(dice: &Dice, plan: &Plan, faults: &[Fault]) -> Vec<Incident> {
+pub fn draw(dice: &Dice, plan: &Plan) -> Vec<Incident> {
     let zones = plan.settings.express_buckets.len();
     // Losing a zone and a copy in another would be more than W = 2 promises to survive.
     let bad_zone = dice.within(0..zones.max(1));
     let mut incidents = Vec::new();
-    for &fault in faults {
+    for &fault in &plan.faults {
         let is_zonal = matches!(fault, Fault::ZoneBrownout | Fault::ZoneLoss | Fault::Damage);
         let times = match fault {
             _ if is_zonal && zones == 0 => 0,
-            Fault::ZoneLoss | Fault::Rolling => 1,
-            _ => dice.within(1..=(8 / faults.len()).max(2)),
+            Fault::ZoneLoss | Fault::Rolling | Fault::HotPrefix => 1,
+            _ => dice.within(1..=(8 / plan.faults.len()).max(2)),
         };
         for _ in 0..times {
             let at = plan.duration.mul_f64(dice.within(0.0..0.95));
@@ -78,7 +78,7 @@ fn draw_one(
     let others = stars.clone().filter(|other| *other != star);
     let incident = |low, high, blow| Incident { at, lasts: dice.millis(low, high), blow };
     let store = |low, high, host, bucket, weather| {
-        incident(low, high, Blow::Store(Trouble { host, bucket, weather }))
+        incident(low, high, Blow::Store(Trouble { host, bucket, prefix: "", weather }))
     };
     let spell = |weather| store(3000, 40_000, None, None, weather);
     let share = dice.pick(&[0.02, 0.1, 0.3]);
@@ -129,6 +129,16 @@ fn draw_one(
         Fault::LateWrites => spell(Weather { late_write: share, ..calm }),
         Fault::Brownout => store(1000, 15_000, None, dice.maybe(0.5, || BucketId::Standard), slow),
         Fault::Outage => store(500, 25_000, None, dice.maybe(0.3, || BucketId::Standard), down),
+        Fault::HotPrefix => {
+            let others = ["packs/", "segments/", "streams/", "chains/", "buckets/", "fences/"];
+            let prefix = if dice.chance(0.5) { "slots/" } else { dice.pick(&others) };
+            let blow = Blow::Store(Trouble { prefix, weather: down, ..Trouble::default() });
+            // Early and long, to outlast a star's own retries.
+            let (at, lasts) = (at / 3, Duration::from_secs(dice.within(5..=35)));
+            let kill = Incident { at, ..incident(1, 2000, Blow::Kill(star)) };
+            let kill = Some(kill).filter(|_| plan.faults.contains(&Fault::Kill));
+            return [Incident { at, lasts, blow }].into_iter().chain(kill).collect();
+        }
         Fault::ZoneBrownout => {
             let zone = BucketId::Zone(dice.within(0..plan.settings.express_buckets.len()));
             store(1000, 20_000, None, Some(zone), dice.pick(&[slow, down]))

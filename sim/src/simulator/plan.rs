@@ -28,6 +28,7 @@ pub struct Plan {
     pub duration: Duration,
     pub classes: Classes,
     pub work: Vec<Work>,
+    pub faults: Vec<Fault>,
     /// The same on every star, but for its address and zone.
     pub settings: Settings,
     /// One for each star.
@@ -102,12 +103,13 @@ impl Plan {
             network_delay_ms_max: dice.pick(&[0, 2, 5, 30]),
             record_bytes_max: if flood { 2000 } else { dice.scale(16, 400) },
             work,
+            faults,
             streams: Vec::new(),
             actors: Vec::new(),
             incidents: Vec::new(),
         };
         plan.draw_workload(dice);
-        plan.incidents = faults::draw(dice, &plan, &faults);
+        plan.incidents = faults::draw(dice, &plan);
         plan
     }
 

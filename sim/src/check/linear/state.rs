@@ -50,7 +50,8 @@ impl State {
                 }
             }
         }
-        let is_harmless = matches!(step.action, Action::Unclear(_)) || before.as_ref() == Some(&next);
+        let is_harmless =
+            matches!(step.action, Action::Unclear(_)) || before.as_ref() == Some(&next);
         Ok((next, is_harmless))
     }
 
