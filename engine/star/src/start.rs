@@ -112,7 +112,7 @@ impl Core {
         while !env.closing.is_cancelled() {
             let too_slow = || Err(Error::unavailable("it is not answering"));
             match env.timer.within(2 * PATIENCE, self.join_fleet()).await.unwrap_or_else(too_slow) {
-                Ok(_) => break,
+                Ok(()) => break,
                 Err(error) => pause(env, &mut failures, waiting, &error).await,
             }
         }

@@ -50,9 +50,7 @@ impl Core {
 
     async fn audit(self: &Arc<Self>, memory: &mut Memory) {
         self.streams.evict_idle(self.env.timer.now()).await;
-        if let Some(survey) = self.step("joining the fleet", self.join_fleet()).await {
-            memory.segments.note_epochs(&survey);
-        }
+        self.step("joining the fleet", self.join_fleet()).await;
         let is_first = self.fleet.held().any(|chain| chain.id == ChainId(0));
         if is_first {
             self.step("retention", self.ring_due_timers()).await;

@@ -17,7 +17,6 @@ use nova_model::{Error, Result, StreamId};
 use crate::Core;
 use crate::chain::visit_index;
 use crate::fault::Fault;
-use crate::fleet::Survey;
 use crate::peer::Request;
 use crate::storage::{Lru, Miss};
 
@@ -25,39 +24,29 @@ const CLEAN_STREAMS_KEPT: NonZeroUsize = NonZeroUsize::new(1 << 18).unwrap();
 /// Enough for the root of any segment, and for any index page.
 const LABEL_BYTES: u64 = 64 << 10;
 
+/// A listing can stay the same while its objects become garbage: a holder dies before it deletes
+/// what it dropped, or a late write brings that back. So every stream gets a look this often.
+const ROUNDS_PER_RECHECK: u64 = 16;
+
 /// The slow sweep, which takes one page of the listing each pass.
 pub struct Sweep {
     after: Option<String>,
-    /// A hash of each stream's objects when they were all linked. While it holds, the stream's
-    /// document is not read: a holder deletes or reports what it drops, unless it dies.
-    clean: Lru<StreamId, u64>,
-    /// The sum of all epochs, which any holder's death changes.
-    epochs: u64,
+    /// How many times it has reached the end of the listing.
+    round: u64,
+    /// A hash of each stream's objects when they were all linked, and the round of that. While the
+    /// hash holds, the stream's document is not read.
+    clean: Lru<StreamId, (u64, u64)>,
 }
 
 impl Default for Sweep {
     fn default() -> Self {
-        Self {
-            after: None,
-            clean: Lru::unbounded_with_hasher(BuildHasherDefault::new()),
-            epochs: 0,
-        }
-    }
-}
-
-impl Sweep {
-    pub fn note_epochs(&mut self, survey: &Survey) {
-        let epochs = survey.chains.values().map(|doc| doc.epoch.0).sum();
-        if std::mem::replace(&mut self.epochs, epochs) != epochs {
-            self.clean.clear();
-        }
+        Self { after: None, round: 0, clean: Lru::unbounded_with_hasher(BuildHasherDefault::new()) }
     }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Swept {
     AllLinked,
-    /// A write that lands late can bring a deleted object back, so the same listing needs a new look.
     GarbageDeleted,
     Unfinished,
 }
@@ -99,7 +88,10 @@ impl Core {
         {
             let Some(stream) = names::stream_of_segment(&group[0]) else { continue };
             let hash = BuildHasherDefault::<DefaultHasher>::new().hash_one(group);
-            if sweep.clean.get(&stream) != Some(&hash) {
+            let is_recent = |&(clean, round): &(u64, u64)| {
+                clean == hash && sweep.round < round + ROUNDS_PER_RECHECK
+            };
+            if !sweep.clean.get(&stream).is_some_and(is_recent) {
                 let builds = group.iter().filter_map(|name| names::build_of(name)).collect();
                 jobs.push(async move { (stream, hash, self.sweep_stream(stream, builds).await) });
             }
@@ -107,7 +99,7 @@ impl Core {
         let (mut results, mut outcome) = (self.paced(jobs), Ok(()));
         while let Some((stream, hash, result)) = results.next().await {
             match result {
-                Ok(Swept::AllLinked) => drop(sweep.clean.put(stream, hash)),
+                Ok(Swept::AllLinked) => drop(sweep.clean.put(stream, (hash, sweep.round))),
                 Ok(_) => drop(sweep.clean.pop(&stream)),
                 Err(error) => outcome = Err(error),
             }
@@ -115,6 +107,7 @@ impl Core {
                 sweep.clean.pop_lru();
             }
         }
+        sweep.round += u64::from(sweep.after.is_none());
         outcome
     }
 

@@ -16,7 +16,7 @@ use nova_engine::time::Time;
 use nova_model::StreamId;
 use parking_lot::Mutex;
 
-use crate::storage::{Miss, OpenObject, Storage};
+use crate::storage::{Miss, OpenObject, Storage, damaged};
 
 /// How long a read of a flight waits for one zone before it also asks the next.
 const ZONE_WAIT: Duration = Duration::from_millis(30);
@@ -58,7 +58,8 @@ impl Copies {
                     match decode_object(&Label::Flight(self.id), &object.bytes) {
                         Ok(flight) => return Ok(flight),
                         Err(error) => {
-                            let damaged = Miss::damaged(&name, &error);
+                            // The good copies may be absent only because the flight was just settled.
+                            let damaged = Miss::Stale(damaged(&name, &error));
                             // A bucket that failed may have a good copy, so its error comes first.
                             miss = if some_failed { miss } else { damaged };
                         }

@@ -9,14 +9,13 @@ use nova_engine::document::{ChainDoc, Holder};
 use nova_engine::ids::ChainId;
 use nova_model::{Class, Error, Result};
 
-use super::Survey;
 use crate::Core;
 use crate::peer::Request;
 use crate::storage::Stored;
 
 impl Core {
     /// Takes every chain whose holder is gone, so that age caps hold, and then its own share.
-    pub async fn join_fleet(self: &Arc<Self>) -> Result<Arc<Survey>> {
+    pub async fn join_fleet(self: &Arc<Self>) -> Result<()> {
         let survey = self.survey(Duration::ZERO).await?;
         let served =
             survey.chains.iter().filter(|(_, doc)| self.env.bucket_set(doc.class).is_some());
@@ -38,7 +37,7 @@ impl Core {
                 self.hold_a_chain(class).await?;
             }
         }
-        Ok(survey)
+        Ok(())
     }
 
     fn usable_chains(&self, class: Class) -> impl Iterator<Item = Arc<crate::chain::Chain>> {

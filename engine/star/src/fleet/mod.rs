@@ -14,7 +14,7 @@ use nova_engine::names;
 use nova_engine::time::Time;
 use nova_model::{Class, Error, Result};
 use parking_lot::Mutex;
-pub use survey::Survey;
+use survey::Survey;
 use tokio::sync::Mutex as AsyncMutex;
 
 use crate::Core;

@@ -214,6 +214,20 @@ async fn rule_15_an_orphan_that_a_late_write_brings_back_is_deleted_again() {
     world.take_count("");
     world.wait(30 * SECOND).await;
     assert_eq!(world.take_count("GET streams/"), 0, "an unchanged stream's document is not read");
+
+    // Between two passes it is dropped, deleted and written again, so the listing looks the same.
+    world.delay(
+        |method, name| {
+            if (method, name) == ("LIST", "segments/") { 30 * SECOND } else { Duration::ZERO }
+        },
+    );
+    world.wait(10 * SECOND).await;
+    star.delete_stream(named("s")).await.unwrap();
+    world.wait(40 * SECOND).await;
+    world.delay(|_, _| Duration::ZERO);
+    world.objects().insert(linked, bytes);
+    world.wait(300 * SECOND).await;
+    assert_eq!(world.names("segments/"), [""; 0]);
 }
 
 #[tokio::test(start_paused = true)]
