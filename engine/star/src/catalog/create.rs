@@ -76,10 +76,9 @@ impl Core {
         // A delete of the bucket that missed this stream has marked the bucket by now (rule 2).
         let current = self.settled_bucket(&name.bucket).await.map_err(as_unknown)?.body;
         if current.is_none_or(|current| current.id != bucket.id) {
-            // If the delete did meet the stream, the stream existed, and went with its bucket.
-            if is_ours(&standard.read(&document).await.map_err(as_unknown)?.body) {
-                return Err(no_bucket(&name.bucket));
-            }
+            // If the delete met the stream, it may have been live for a moment before the mark.
+            let was_missed = is_ours(&standard.read(&document).await.map_err(as_unknown)?.body);
+            return Err(if was_missed { no_bucket(&name.bucket) } else { overtaken() });
         }
         Ok(StreamInfo { name, stream_id: id, config })
     }

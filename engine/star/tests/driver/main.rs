@@ -181,6 +181,32 @@ async fn rule_02_a_stream_that_a_bucket_delete_missed_takes_no_append() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn rule_02_a_create_never_speaks_of_a_stream_in_a_bucket_that_is_being_deleted() {
+    for (list_delay, first_outcome) in
+        [(SECOND, ErrorKind::NotFound), (Duration::ZERO, ErrorKind::OutcomeUnknown)]
+    {
+        let world = World::new();
+        let star = star_with(&world, &[], |_| {}).await;
+        // Both write after the mark, and the second meets the first. The delete may list the first.
+        let mut writes = [list_delay / 2 + SECOND * 17 / 100, SECOND].into_iter();
+        world.delay(move |method, name| match (method, name.starts_with("streams/")) {
+            ("PUT", true) => writes.next().unwrap_or(3 * SECOND),
+            ("LIST", true) => 3 * list_delay,
+            _ => Duration::ZERO,
+        });
+        let create =
+            async || star.create_stream(named("s").name, ConfigPatch::default()).await.map(drop);
+        let delete = async {
+            world.wait(SECOND * 22 / 100).await;
+            star.delete_bucket("b".parse().unwrap(), true).await.unwrap();
+        };
+        let (first, second, ()) = futures::join!(create(), create(), delete);
+        let kinds = [first, second].map(|result| result.unwrap_err().kind);
+        assert_eq!(kinds, [first_outcome, ErrorKind::NotFound]);
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn an_idle_holder_that_was_deposed_takes_its_chain_back_from_a_dead_successor() {
     let world = World::new();
     let first = star_with(&world, &[], |settings| settings.audit_interval = 10 * SECOND).await;
