@@ -150,7 +150,8 @@ impl<'a> Ledger<'a> {
     }
 
     pub fn has_gap_below(&self, seq_num: u64) -> bool {
-        let known = self.batches.range(..seq_num).map(|(_, stored)| stored.batch.count());
+        let known =
+            self.batches.range(..seq_num).map(|(start, it)| it.range.end.min(seq_num) - start);
         known.sum::<u64>() < seq_num
     }
 

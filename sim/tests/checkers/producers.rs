@@ -76,6 +76,15 @@ fn rule_08_a_session_stores_a_prefix_of_its_batches() {
 }
 
 #[test]
+fn an_upload_may_have_begun_in_a_gap() {
+    let mut story = Story::new();
+    story.unclear(Request::Append(batch("a"))).append("bcd", 1);
+    let records = batch("abcd").records.to_vec();
+    story.events.uploads.push(Upload { stream: name(), records, confirmed: vec![], unclear: 4 });
+    story.passes();
+}
+
+#[test]
 fn an_upload_is_stored_once_and_in_order() {
     let upload = |attempts: &[&str], confirmed: &[u64], unclear| {
         let mut story = Story::new();
