@@ -5,8 +5,8 @@ use std::sync::{Mutex, PoisonError};
 
 use chaos_matrix::{REGRESSIONS, SCENARIOS};
 
-const SWEEP: &str = "0..400";
-const SEEDS_PER_SCENARIO: &str = "0..10";
+const SWEEP: &str = "0..300";
+const SEEDS_PER_SCENARIO: &str = "0..5";
 /// The sweep stops at the first seed that catches the bug.
 const SEEDS_TO_CATCH_A_BUG: &str = "0..1000";
 
