@@ -18,8 +18,6 @@ use crate::reader::{Reader, too_large};
 pub(crate) const CONTENT_TYPE: &str = "application/grpc";
 pub(crate) const LINK_PATH: &str = "/nova.v1.Peer/Link";
 
-/// What one HTTP/2 stream may send that nobody has asked for yet.
-pub(crate) const STREAM_WINDOW_BYTES: u32 = 256 << 10;
 /// The largest that HTTP/2 allows, so that stalled streams never use up their neighbours' share.
 pub(crate) const CONNECTION_WINDOW_BYTES: u32 = i32::MAX as u32;
 pub(crate) const HTTP2_FRAME_BYTES: u32 = 64 << 10;

@@ -26,9 +26,10 @@ use tokio_util::task::AbortOnDropHandle;
 
 use crate::framing::{
     self, CONNECTION_WINDOW_BYTES, HTTP2_FRAME_BYTES, LINK_PATH, SEND_BUFFER_BYTES,
-    STREAM_WINDOW_BYTES,
 };
 
+/// What a peer may send on one link that the star has not asked for yet.
+const STREAM_WINDOW_BYTES: u32 = 256 << 10;
 const CONNECT_TIME_MAX: Duration = Duration::from_secs(3);
 /// A connection that misses a ping is dropped, so that the next link need not wait out TCP's
 /// back-off after a partition heals.

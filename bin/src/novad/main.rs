@@ -2,6 +2,7 @@
 
 mod flags;
 
+use std::ffi::c_long;
 use std::io::{self, IsTerminal};
 use std::net::SocketAddr;
 use std::process::ExitCode;
@@ -24,12 +25,16 @@ use self::flags::Flags;
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
+/// By default mimalloc keeps freed memory for seconds, so a burst of large batches leaves the
+/// process far above what its budgets add up to.
+const PURGE_DELAY_MS: c_long = 25;
 /// Room for a fleet's clients to reconnect at once. The kernel may allow less.
 const ACCEPT_BACKLOG: u32 = 8192;
 /// Open files that clients leave for the store, for peers and for connections being shed.
 const FILES_RESERVED: u64 = 2048;
 
 fn main() -> ExitCode {
+    mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, PURGE_DELAY_MS);
     let flags = Flags::from_command_line();
     let log = tracing_subscriber::fmt::layer()
         .with_writer(io::stderr)

@@ -20,11 +20,12 @@ use tokio_util::task::TaskTracker;
 
 use super::Server;
 use super::limits::REQUESTS_MAX;
-use crate::framing::{
-    CONNECTION_WINDOW_BYTES, HTTP2_FRAME_BYTES, SEND_BUFFER_BYTES, STREAM_WINDOW_BYTES,
-};
+use crate::framing::{CONNECTION_WINDOW_BYTES, HTTP2_FRAME_BYTES, SEND_BUFFER_BYTES};
 
-/// It also limits a request's line and headers.
+/// What a waiting producer has sent that no budget counts, so hundreds of these must be affordable.
+/// It is also the most that one call can send in a round trip.
+const STREAM_WINDOW_BYTES: u32 = 128 << 10;
+/// It also limits a request's line and headers, though hyper may read up to twice as much.
 const HTTP1_BUFFER_BYTES: usize = 64 << 10;
 /// Longer than load balancers keep an idle connection, so that they are the ones to close it.
 const IDLE_TIME_MAX: Duration = Duration::from_secs(75);
