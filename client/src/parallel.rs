@@ -23,8 +23,10 @@ use crate::cursor::{Cursor, expect_at};
 use crate::endpoints::Effect;
 use crate::subscription::follow;
 
-/// Each plan covers this many times as many parts as are read at once.
-const TURNS_PER_PLAN: u64 = 2;
+/// Each plan covers this many times as many parts as are read at once. No part starts while a plan
+/// is being made, so plans must be rare.
+const TURNS_PER_PLAN: u64 = 4;
+const PART_BUFFER_BYTES_MAX: usize = 32 << 20;
 /// What a page costs in a buffer, apart from its records.
 const PAGE_OVERHEAD_BYTES: usize = 256;
 
@@ -32,18 +34,20 @@ const PAGE_OVERHEAD_BYTES: usize = 256;
 pub struct ParallelOptions {
     /// How many parts are read at once, spread over the endpoints. With 1, no plan is made.
     pub parallelism: usize,
-    /// The most that is read ahead, over all parts.
+    /// The most that is read ahead, over all parts. One part takes at most 32 MiB of it.
     pub buffer_bytes: usize,
 }
 
 impl Default for ParallelOptions {
     fn default() -> Self {
-        Self { parallelism: 8, buffer_bytes: 96 << 20 }
+        Self { parallelism: 8, buffer_bytes: 256 << 20 }
     }
 }
 
 /// Pages of records in order, as from a [`Subscription`](crate::Subscription) that ends at the tail
 /// that it began with. It is also a [`Stream`].
+///
+/// A star reads ahead for a subscription too, so this is for a client with several endpoints.
 pub struct ParallelReader {
     stream_id: StreamId,
     range: Range<u64>,
@@ -180,32 +184,38 @@ impl Sample {
 impl Parts {
     async fn next(&mut self) -> Result<Option<Part>> {
         while self.running.len() < self.options.parallelism {
-            if self.planned.is_empty() && !self.unplanned.is_empty() {
-                self.plan().await?;
-            }
-            let Some(range) = self.planned.pop_front() else { break };
+            // A plan takes several reads of the store, so the first parts do not wait for one.
+            let Some(range) = self.planned.pop_front().or_else(|| self.guess()) else { break };
             self.start(range);
+        }
+        if self.planned.is_empty() && !self.unplanned.is_empty() {
+            self.plan().await?;
         }
         Ok(self.running.pop_front())
     }
 
     fn part_buffer_bytes(&self) -> u32 {
-        let share = self.options.buffer_bytes / self.options.parallelism;
-        share.clamp(1, 1 << 28) as u32
+        (self.options.buffer_bytes / self.options.parallelism).clamp(1, PART_BUFFER_BYTES_MAX)
+            as u32
+    }
+
+    /// Parts are only similar in size, so this aims below what a buffer holds.
+    fn part_records(&mut self) -> u64 {
+        if self.options.parallelism == 1 {
+            return u64::MAX;
+        }
+        (u64::from(self.part_buffer_bytes()) * 2 / 3 / self.seen.record_bytes()).max(1)
+    }
+
+    fn guess(&mut self) -> Option<Range<u64>> {
+        let Range { start, end } = self.unplanned;
+        self.unplanned.start = end.min(start.saturating_add(self.part_records()));
+        (start < end).then_some(start..self.unplanned.start)
     }
 
     async fn plan(&mut self) -> Result<()> {
-        // Parts are only similar in size, so aim below what a buffer holds.
-        let part_bytes = u64::from(self.part_buffer_bytes()) * 2 / 3;
-        let part_records = (part_bytes / self.seen.record_bytes()).max(1);
         let Range { start, end } = self.unplanned;
-        let parallelism = self.options.parallelism as u64;
-        if parallelism == 1 || end - start <= part_records {
-            self.planned.push_back(start..end);
-            self.unplanned.start = end;
-            return Ok(());
-        }
-
+        let (part_records, parallelism) = (self.part_records(), self.options.parallelism as u64);
         let parts = (end - start).div_ceil(part_records).min(parallelism * TURNS_PER_PLAN);
         let parts = parts.min(PLAN_PARTS_MAX);
         let end = end.min(start.saturating_add(parts * part_records));

@@ -29,9 +29,9 @@ pub struct Args {
     /// How to print each record
     #[arg(long, value_enum, default_value_t)]
     format: Format,
-    /// How many parts of a long stream to fetch at once. They are printed in order
+    /// How many parts of a long stream to fetch at once, from all endpoints. They are printed in order
     #[arg(long, value_name = "N", conflicts_with = "follow")]
-    #[arg(default_value_t = ParallelOptions::default().parallelism)]
+    #[arg(default_value_t = 1)]
     parallel: usize,
 
     /// At this record

@@ -56,6 +56,7 @@ async fn it_overlaps_the_waits_of_a_slow_store_on_every_star() {
         took.push(began.elapsed());
     }
     assert!(took[1] * 4 < took[0], "{took:?}");
+    assert!(!fake.stars_asked("plan").is_empty());
     assert!((0..3).all(|star| fake.stars_asked("subscribe").contains(&star)));
 }
 

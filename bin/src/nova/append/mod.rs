@@ -11,7 +11,8 @@ use std::thread;
 use anyhow::{Context, anyhow};
 use indicatif::HumanCount;
 use nova_client::{
-    Acknowledged, BATCH_BYTES_MAX, Client, FencingToken, Producer, ProducerError, ProducerOptions,
+    Acknowledged, BATCH_BYTES_MAX, Client, Error, ErrorKind, FencingToken, Producer, ProducerError,
+    ProducerOptions,
 };
 use nova_runtime_real::json::RecordDecoder;
 use serde_json::json;
@@ -109,7 +110,7 @@ async fn feed(
                 Format::Text => drop(producer.submit(line).await?),
                 Format::Json if line.trim_ascii().is_empty() => {}
                 Format::Json => {
-                    let (timestamp, headers, body) = decoder.decode(line)?;
+                    let (timestamp, headers, body) = decoder.decode(line).map_err(with_hint)?;
                     drop(producer.submit_record(timestamp, headers, body).await?);
                 }
             }
@@ -119,6 +120,13 @@ async fn feed(
     submit_all.await.with_context(|| format!("line {}", lines.number()))
 }
 
+fn with_hint(error: Error) -> Error {
+    match error.kind {
+        ErrorKind::Invalid => Error::invalid(format!("not one JSON record: {error}")),
+        _ => error,
+    }
+}
+
 /// Returns when the user interrupts.
 async fn show_progress(producer: &Producer) -> anyhow::Error {
     let bar = progress("{spinner} stored {msg} records, {bytes} at {bytes_per_sec}", None);
@@ -126,8 +134,8 @@ async fn show_progress(producer: &Producer) -> anyhow::Error {
         loop {
             tokio::time::sleep(PROGRESS_INTERVAL).await;
             let stored = producer.acknowledged();
-            bar.set_message(HumanCount(stored.records).to_string());
             bar.set_position(stored.bytes);
+            bar.set_message(HumanCount(stored.records).to_string());
         }
     };
     tokio::select! {
