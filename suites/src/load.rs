@@ -20,8 +20,8 @@ use crate::{PATIENCE, Testbed, eventually, streams};
 
 /// A history has to hold a bucket's whole life, so the load makes its own.
 const BUCKET: &str = "load";
-const BATCH_INTERVAL: Duration = Duration::from_millis(50);
-const PROBE_INTERVAL: Duration = Duration::from_millis(300);
+const BATCH_INTERVAL: Duration = Duration::from_millis(100);
+const PROBE_INTERVAL: Duration = Duration::from_millis(500);
 /// The first stream's records are this large, so that it settles into segments as well as packs.
 const LARGE_RECORD_BYTES: usize = 8 << 10;
 /// What the SDK allows a star when it has several.

@@ -9,7 +9,8 @@ use tokio::time::{Instant, sleep};
 
 use crate::{Load, Shape, Signal};
 
-const STREAMS: usize = 12;
+/// Each Express append is three PUTs. More streams would measure MinIO on a small machine.
+const STREAMS: usize = 9;
 /// Long enough for a woken star to act on what it believed when it froze.
 const CALM: Duration = Duration::from_secs(1);
 

@@ -106,7 +106,7 @@ async fn measure(class: Class, load: Load, seconds: u32) -> Result<Bill> {
     Ok(Bill {
         seconds: start.elapsed().as_secs_f64(),
         appended_bytes,
-        dollars: buckets.iter().map(|(bucket, used)| prices(bucket).of(used)).sum(),
+        dollars: buckets.iter().fold(0.0, |sum, (bucket, used)| sum + prices(bucket).of(used)),
         requests: buckets.into_values().sum(),
     })
 }

@@ -38,7 +38,6 @@ pub async fn run(options: Options, report: &mut Report) -> Result<()> {
     streams::for_each(&client, few..few + tombstones, async |stream| stream.delete().await).await?;
     let across = requests(&testbed, few - 1, few + tombstones, limit).await?;
     report.note(format!("after {tombstones} tombstones in a row"), across, "requests");
-    report.note("added by each tombstone", (across - with_many) / tombstones as f64, "requests");
     Ok(())
 }
 
