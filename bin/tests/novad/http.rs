@@ -246,6 +246,19 @@ async fn a_web_page_cannot_drive_a_star() {
 }
 
 #[tokio::test]
+async fn slow_chunked_bodies_leave_most_of_the_intake_to_others() {
+    let novad = Novad::dev(&[]).await;
+    let head =
+        format!("POST {RECORDS} HTTP/1.1\r\nhost: localhost\r\ntransfer-encoding: chunked\r\n\r\n");
+    let mut slow = Vec::new();
+    for _ in 0..40 {
+        slow.push(novad.raw(head.clone() + "1\r\n{\r\n").await);
+    }
+    novad.post(RECORDS, json!({"records": [{}]})).await.expect(200);
+    assert!(novad.used("intake_bytes").await <= 64 << 20);
+}
+
+#[tokio::test]
 async fn a_body_may_be_chunked_and_one_declared_too_large_is_never_asked_for() {
     let novad = Novad::dev(&[]).await;
     let post =

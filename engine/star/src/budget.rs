@@ -79,6 +79,10 @@ impl Budget {
         })
     }
 
+    pub fn limit(&self) -> usize {
+        self.limit
+    }
+
     pub fn usage(&self) -> BudgetUse {
         usage(self.name, self.limit - self.room.available_permits(), self.limit)
     }

@@ -83,6 +83,10 @@ impl Star {
         self.0.start().await
     }
 
+    pub fn settings(&self) -> &Settings {
+        &self.0.env.settings
+    }
+
     pub fn is_ready(&self) -> bool {
         self.0.started.is_cancelled() && !self.0.env.closing.is_cancelled()
     }

@@ -1,6 +1,6 @@
 //! What a star checks before it serves.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,6 +9,7 @@ use nova_engine::document::FleetDoc;
 use nova_engine::names;
 use nova_engine::time::retry_delay;
 use nova_model::{Error, ErrorKind};
+use parking_lot::Mutex;
 
 use crate::env::Env;
 use crate::ports::StoreError;
@@ -122,27 +123,42 @@ impl Core {
     }
 
     async fn check_zones(&self) -> Result<(), StartError> {
-        let mut checks = Vec::new();
+        let (mut checks, identities) = (Vec::new(), Arc::<Identities>::default());
         for own in &self.env.settings.express_buckets {
             let zone = self.env.storage.zone(&own.bucket);
             let zone =
                 zone.map_err(|error| StartError(format!("--s3-express-buckets: {error}")))?;
             zone.set_fit(false);
-            checks.push(detached(check_zone(self.env.clone(), zone)));
+            checks.push(detached(check_zone(self.env.clone(), zone, identities.clone())));
         }
         self.env.timer.within(ZONE_WAIT, try_join_all(checks)).await.transpose().map(drop)
     }
 }
 
+/// The first bucket name that was found with each identity.
+type Identities = Mutex<BTreeMap<u64, String>>;
+
 /// Goes on until the bucket has passed or failed.
-async fn check_zone(env: Arc<Env>, zone: Arc<Zone>) -> Result<(), StartError> {
+async fn check_zone(
+    env: Arc<Env>,
+    zone: Arc<Zone>,
+    identities: Arc<Identities>,
+) -> Result<(), StartError> {
     let (bucket, mut failures) = (format!("Express bucket {}", zone.name), 0);
     loop {
         let check = async {
             if let Some(header) = zone.unguarded.ignored_condition(|| env.nonce()).await? {
                 return Ok(Err(false_store(&bucket, header)));
             }
-            zone.register(env.nonce()).await?;
+            let identity = zone.register(env.nonce()).await?;
+            let first = identities.lock().entry(identity).or_insert(zone.name.clone()).clone();
+            if first != zone.name {
+                let problem = format!(
+                    "{bucket} is the same as {first}, so one copy would count as two: give \
+                     --s3-express-buckets separate buckets"
+                );
+                return Ok(Err(StartError(problem)));
+            }
             zone.verify().await.map(Ok)
         };
         match check.await {

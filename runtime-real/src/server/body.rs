@@ -15,6 +15,8 @@ use crate::reader::Reader;
 
 /// The limit of every body that holds no records.
 pub(super) const SMALL_BODY_BYTES_MAX: usize = 16 << 10;
+/// A full batch takes six times its size if every byte is written as `\u0000`.
+pub(super) const APPEND_BODY_BYTES_MAX: usize = 8 * nova_model::BATCH_BYTES_MAX;
 const DISCARD_TIME_MAX: Duration = Duration::from_secs(5);
 
 pub(super) type BodyReader = Reader<BodyDataStream>;

@@ -3,11 +3,13 @@
 use std::pin::pin;
 use std::sync::Arc;
 use std::task::Poll;
+use std::time::Duration;
 
 use nova_model::{Error, ErrorKind, Result};
 use nova_star::Admission;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, SemaphorePermit};
 
+use super::body::APPEND_BODY_BYTES_MAX;
 use super::read_answers::ReadAnswers;
 use super::{Edge, Options};
 
@@ -15,17 +17,20 @@ use super::{Edge, Options};
 pub(super) const REQUESTS_MAX: usize = 32_768;
 /// Each of these has sent up to one window or read buffer of its body.
 const WAITING_APPENDS_MAX: usize = 1024;
+const UNSIZED_WAIT_MAX: Duration = Duration::from_secs(10);
 
 pub(super) struct Limits {
     pub connections: Cap,
     pub sse_connections: Cap,
     pub requests: Cap,
     waiting_appends: Cap,
+    /// Bodies of unknown length that are being read. Each reserves far more than it will need.
+    unsized_bodies: Semaphore,
     pub read_answers: ReadAnswers,
 }
 
 impl Limits {
-    pub fn new(options: &Options) -> Self {
+    pub fn new(options: &Options, intake_bytes: usize) -> Self {
         use ErrorKind::{Overloaded, TooManyConnections};
         Self {
             connections: Cap::new(
@@ -40,6 +45,7 @@ impl Limits {
             ),
             requests: Cap::new(REQUESTS_MAX, "unanswered requests", Overloaded),
             waiting_appends: Cap::new(WAITING_APPENDS_MAX, "appends waiting for room", Overloaded),
+            unsized_bodies: Semaphore::new((intake_bytes / 4 / APPEND_BODY_BYTES_MAX).max(1)),
             read_answers: ReadAnswers::default(),
         }
     }
@@ -70,6 +76,20 @@ impl Cap {
 }
 
 impl Edge {
+    /// A turn to read a body of unknown length, so that slow ones cannot reserve the whole intake.
+    pub(super) async fn admit_unsized(&self) -> Result<SemaphorePermit<'_>> {
+        let Limits { unsized_bodies, waiting_appends, .. } = &self.limits;
+        if let Ok(turn) = unsized_bodies.try_acquire() {
+            return Ok(turn);
+        }
+        let _place = waiting_appends.enter()?;
+        let turn = tokio::time::timeout(UNSIZED_WAIT_MAX, unsized_bodies.acquire()).await;
+        turn.ok().and_then(Result::ok).ok_or_else(|| {
+            let problem = "too many chunked appends are arriving slowly";
+            tracing::warn!("shed a caller: {problem}");
+            Error::new(ErrorKind::Overloaded, format!("{problem}: send Content-Length"))
+        })
+    }
     /// Room for the body of a single append. Sessions have a cap of their own, so they ask the star.
     pub(super) async fn admit(&self, bytes: usize) -> Result<Admission> {
         // Unconstrained, or tokio's pause of a busy task would be taken for a full budget.

@@ -28,7 +28,7 @@ const STREAM_WINDOW_BYTES: u32 = 128 << 10;
 /// It also limits a request's line and headers, though hyper may read up to twice as much.
 const HTTP1_BUFFER_BYTES: usize = 64 << 10;
 /// Longer than load balancers keep an idle connection, so that they are the ones to close it.
-const IDLE_TIME_MAX: Duration = Duration::from_secs(75);
+pub(super) const IDLE_TIME_MAX: Duration = Duration::from_secs(75);
 /// Connections past the cap that are kept for a moment, to tell them so. Any more are closed.
 const SHED_CONNECTIONS_MAX: usize = 256;
 const SHED_TIME_MAX: Duration = Duration::from_secs(1);

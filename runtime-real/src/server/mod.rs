@@ -57,7 +57,8 @@ struct Edge {
 impl Server {
     /// The server reports "not ready" until [`Server::set_ready`] says otherwise.
     pub async fn new(star: Star, options: &Options) -> Self {
-        let edge = Arc::new(Edge { star, limits: Limits::new(options), ready: false.into() });
+        let limits = Limits::new(options, star.settings().budgets.intake_bytes);
+        let edge = Arc::new(Edge { star, limits, ready: false.into() });
         let (http, grpc) = (http::router(edge.clone()), Grpc::new(edge.clone()));
         let guard = Guard::new(&options.advertise);
         let server = Self(Arc::new(Interfaces { edge, guard, http, grpc }));

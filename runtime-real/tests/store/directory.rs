@@ -136,6 +136,12 @@ async fn an_express_bucket_is_a_plain_name_or_an_absolute_path() {
     Bucket(stores.express(zone.to_str().unwrap()).unwrap()).store("identity", "a", None).await;
     assert_eq!(fs::read(zone.join("identity")).unwrap(), b"a");
 
+    let unmounted = disk.path().join("unmounted/nova");
+    assert!(
+        stores.express(unmounted.to_str().unwrap()).unwrap().get("identity", None).await.is_err()
+    );
+    assert!(!disk.path().join("unmounted").exists());
+
     for bucket in ["", "..", "../a", "a/b", folder.path().to_str().unwrap()] {
         assert!(matches!(stores.express(bucket), Err(StoreError::Misconfigured(_))), "{bucket:?}");
     }

@@ -3,7 +3,7 @@
 use anyhow::{Result, ensure};
 use nova_client::{Class, ErrorKind};
 use nova_suites::testbed::{STANDARD_BUCKET, ZONES};
-use nova_suites::{Novad, NovadOptions, eventually};
+use nova_suites::{Novad, NovadOptions, eventually, scratch_dir};
 
 use crate::backend::{Backend, settling, with_zones};
 use crate::log::{self, Log};
@@ -42,6 +42,15 @@ async fn express_works_in_memory() -> Result<()> {
     log::settled(&star).await?;
     log.append(&star, 1).await?;
     log.check(&star).await
+}
+
+#[tokio::test]
+async fn one_folder_under_two_names_is_not_two_zones() -> Result<()> {
+    let disk = scratch_dir()?;
+    let zones = format!("a={0}/zone,b={0}/./zone", disk.path().display());
+    let options = NovadOptions::on_directory(&disk.path().join("store"));
+    let mut star = options.flag("--s3-express-buckets", zones).spawn()?;
+    star.wait_for_log("one copy would count as two").await.map(drop)
 }
 
 async fn flights_go_to_every_zone_and_settle_into_the_standard_bucket(

@@ -51,6 +51,7 @@ impl Chain {
 
     async fn tidy_packs(&self, thorough: bool, progress: &mut Progress) -> Result<()> {
         if thorough {
+            self.retry_damaged().await;
             self.promote_old_runs(progress).await?;
             let layers = self.pin().layers.clone();
             if is_worth_compacting(&layers) {

@@ -19,7 +19,7 @@ use std::time::Duration;
 pub use backlog::{Backlog, Copies, Flight, Part};
 pub use epoch::{OpenEpoch, Pending, Watcher};
 use nova_engine::document::{ChainDoc, Holder};
-use nova_engine::ids::{BuildId, ChainId};
+use nova_engine::ids::{BuildId, ChainId, Home};
 use nova_engine::names;
 use nova_engine::time::Time;
 use nova_model::{ChainStatus, Class, Error, ErrorKind, Result, StreamId};
@@ -60,7 +60,7 @@ pub struct Chain {
     /// One writer at a time for each stream document.
     promotions: Vec<AsyncMutex<()>>,
     /// Streams whose last promotion met damage.
-    damaged: Mutex<BTreeMap<StreamId, Error>>,
+    damaged: Mutex<BTreeMap<StreamId, (Home, Error)>>,
     settle: Chore,
     merge: Chore,
 }

@@ -46,7 +46,7 @@ impl Chain {
                 && let Err(error) = self.after_miss(&mut misses, miss).await
             {
                 if error.kind == ErrorKind::Corrupt {
-                    self.damaged.lock().insert(home.id, error.clone());
+                    self.damaged.lock().insert(home.id, (home.clone(), error.clone()));
                 }
                 return Err(error);
             }
@@ -55,7 +55,15 @@ impl Chain {
 
     /// A stream that cannot be promoted takes no appends, which would pile up in the packs.
     pub fn check_intact(&self, stream: StreamId) -> Result<()> {
-        self.damaged.lock().get(&stream).cloned().map_or(Ok(()), Err)
+        self.damaged.lock().get(&stream).map_or(Ok(()), |(_, error)| Err(error.clone()))
+    }
+
+    /// The damaged objects may have been restored.
+    pub(super) async fn retry_damaged(&self) {
+        let homes: Vec<Home> = self.damaged.lock().values().map(|(home, _)| home.clone()).collect();
+        for home in homes {
+            drop(self.promote(&home, || self.pin()).await);
+        }
     }
 
     /// Gives `None` if another write to the document came first.

@@ -85,15 +85,15 @@ impl Zone {
         self.fit.store(fit, Ordering::SeqCst);
     }
 
-    /// Gives the bucket an identity, unless its name has ever had one.
-    pub async fn register(&self, nonce: u64) -> Result<()> {
+    /// Gives the bucket an identity, unless its name has ever had one, and returns that.
+    pub async fn register(&self, nonce: u64) -> Result<u64> {
         let record = names::zone(&self.name);
-        if self.standard.read::<IdentityDoc>(&record).await?.body.is_none() {
-            let fresh = IdentityDoc { identity: nonce };
-            let identity = self.unguarded.read_or_create(names::IDENTITY, fresh, nonce).await?;
-            self.standard.read_or_create(&record, identity, nonce).await?;
+        if let Some(IdentityDoc { identity }) = self.standard.read(&record).await?.body {
+            return Ok(identity);
         }
-        Ok(())
+        let fresh = IdentityDoc { identity: nonce };
+        let found = self.unguarded.read_or_create(names::IDENTITY, fresh, nonce).await?;
+        Ok(self.standard.read_or_create(&record, found, nonce).await?.identity)
     }
 
     /// Whether the bucket has the identity that is on record for its name.

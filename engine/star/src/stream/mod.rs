@@ -6,7 +6,7 @@ mod session;
 mod table;
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 pub use feed::{Fed, Feed, Poll, TailCache};
@@ -30,6 +30,8 @@ use crate::task::{Joint, joint};
 /// A producer at the throughput bound looks again this often, in case the bound has been raised.
 const THROTTLE_RECHECK: Duration = Duration::from_secs(1);
 
+/// One stream's line may take only this part of the room for appends that wait at a bound.
+const THROTTLED_STREAMS_MIN: usize = 2;
 const CLOSE_PATIENCE: Duration = Duration::from_secs(20);
 
 pub struct LoadedStream {
@@ -42,8 +44,8 @@ pub struct LoadedStream {
     throttle: Mutex<Throttle>,
     /// Held by the producer that is first in line at the throughput bound.
     throttled: AsyncMutex<()>,
-    /// Keeps a newcomer from passing those who wait.
-    has_line: AtomicBool,
+    /// Of the appends in that line, which a newcomer must not pass.
+    throttled_bytes: AtomicUsize,
     /// The one attempt to finish the stream's close, which all its requests wait for.
     closing: Mutex<Option<Joint<Result<()>>>>,
     /// It was loaded in a bucket that is being deleted, so it takes nothing but its own delete.
@@ -56,6 +58,14 @@ pub struct LoadedStream {
 pub enum Submitted {
     Sequenced { committed: oneshot::Receiver<Attempt<()>>, answer: Answer, closes: bool },
     Judged { result: Result<Answer>, revision: u64, ticket: Ticket },
+}
+
+struct Counted<'a>(&'a AtomicUsize, usize);
+
+impl Drop for Counted<'_> {
+    fn drop(&mut self) {
+        self.0.fetch_sub(self.1, Ordering::Relaxed);
+    }
 }
 
 impl Drop for LoadedStream {
@@ -79,7 +89,7 @@ impl LoadedStream {
             committed: Notify::new(),
             throttle: Mutex::default(),
             throttled: AsyncMutex::default(),
-            has_line: AtomicBool::new(false),
+            throttled_bytes: AtomicUsize::new(0),
             closing: Mutex::default(),
             producer_bytes: AtomicUsize::new(0),
             is_doomed,
@@ -213,19 +223,21 @@ impl LoadedStream {
             let rate = rate();
             self.throttle.lock().take(env.timer.now(), bytes, rate)
         };
-        if !self.has_line.load(Ordering::Relaxed) && take().is_ok() {
+        if self.throttled_bytes.load(Ordering::Relaxed) == 0 && take().is_ok() {
             return Ok(());
         }
+        let weight = bytes + Entry::OVERHEAD_BYTES;
+        let ahead = self.throttled_bytes.fetch_add(weight, Ordering::Relaxed);
+        let _in_line = Counted(&self.throttled_bytes, weight);
         let wait_in_line = async {
             let _first = self.throttled.lock().await;
             while let Err(wait) = take() {
-                self.has_line.store(true, Ordering::Relaxed);
                 env.timer.sleep(wait.clamp(Duration::from_millis(1), THROTTLE_RECHECK)).await;
             }
-            self.has_line.store(false, Ordering::Relaxed);
         };
         // Waiting appends hold intake, which other streams' producers need too.
-        if let Some(_room) = env.throttled.try_take(bytes)
+        if ahead < env.throttled.limit() / THROTTLED_STREAMS_MIN
+            && let Some(_room) = env.throttled.try_take(weight)
             && env.timer.within(patience, wait_in_line).await.is_some()
         {
             return Ok(());

@@ -108,12 +108,12 @@ async fn a_damaged_segment_at_the_trim_point_does_not_stop_the_stream() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_stream_whose_document_is_damaged_takes_no_more_appends_and_stops_no_other() {
+async fn a_stream_whose_document_is_damaged_takes_no_appends_until_it_is_restored() {
     let world = World::new();
     let star = star_with(&world, &["s"], settles_each_second).await;
     append_many(&star, "s", 1, 100).await;
     let document = world.names("streams/").remove(0);
-    world.objects().insert(document, "damaged".into());
+    let whole = world.objects().insert(document.clone(), "damaged".into()).unwrap();
     world.wait(2 * SECOND).await;
 
     assert_eq!(star.append(named("s"), record_of(1)).await.unwrap_err().kind, ErrorKind::Corrupt);
@@ -122,6 +122,10 @@ async fn a_stream_whose_document_is_damaged_takes_no_more_appends_and_stops_no_o
         (0, 1),
         "its record is kept"
     );
+
+    world.objects().insert(document, whole);
+    world.wait(61 * SECOND).await;
+    assert_eq!(star.append(named("s"), record_of(1)).await.unwrap().tail, 2);
 }
 
 #[tokio::test(start_paused = true)]
@@ -314,6 +318,23 @@ async fn a_stream_at_its_throughput_bound_slows_no_other() {
         (tokio::time::Instant::now() - began).as_secs_f64().round()
     };
     assert_eq!(futures::join!(timed("slow"), timed("fast")), (30.0, 0.0));
+}
+
+#[tokio::test(start_paused = true)]
+async fn one_streams_line_at_its_bound_leaves_room_for_anothers() {
+    let world = World::new();
+    let star = star_with(&world, &[], |settings| settings.budgets.intake_bytes = 80_000).await;
+    for key in ["crowded", "calm"] {
+        let config = ConfigPatch { max_bytes_per_second: Some(1000), ..ConfigPatch::default() };
+        star.create_stream(named(key).name, config).await.unwrap();
+        append_many(&star, key, 1, 1000).await;
+    }
+    let crowd = join_all((0..20).map(|_| star.append(named("crowded"), record_of(1000))));
+    let (crowd, calm) = futures::join!(crowd, star.append(named("calm"), record_of(2000)));
+    assert!(
+        crowd.into_iter().any(|ack| ack.is_err_and(|error| error.kind == ErrorKind::Overloaded))
+    );
+    assert_eq!(calm.unwrap().tail, 2);
 }
 
 #[tokio::test(start_paused = true)]

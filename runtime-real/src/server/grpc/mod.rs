@@ -25,6 +25,7 @@ use tonic_health::server::HealthReporter;
 use tower::ServiceExt;
 
 use super::body::{BodyReader, SMALL_BODY_BYTES_MAX};
+use super::listener::IDLE_TIME_MAX;
 use super::{Edge, abridged};
 use crate::framing::{self, LINK_PATH};
 use crate::reader::Reader;
@@ -164,8 +165,10 @@ async fn small_request<M: Message + Default>(mut body: BodyReader) -> Result<M> 
 }
 
 async fn first_length(body: &mut BodyReader, limit: usize) -> Result<usize> {
-    let length = framing::next_length(body, limit).await?;
-    length.ok_or_else(|| Error::invalid("the call ended without a request"))
+    // Until its first message, a call holds a place among the unanswered requests.
+    let length = tokio::time::timeout(IDLE_TIME_MAX, framing::next_length(body, limit)).await;
+    let silent = |_| Error::unavailable(format!("the call sent no request in {IDLE_TIME_MAX:?}"));
+    length.map_err(silent)??.ok_or_else(|| Error::invalid("the call ended without a request"))
 }
 
 async fn only_message(mut body: BodyReader, length: usize) -> Result<Bytes> {

@@ -27,9 +27,8 @@ pub(super) async fn open(
     star: &Star,
     mut body: BodyReader,
 ) -> Result<impl Stream<Item = Result<Bytes>> + use<>> {
-    let first = next_request(star, &mut body).await?;
-    let first =
-        first.ok_or_else(|| Error::invalid("a session's first message names its stream"))?;
+    let length = super::first_length(&mut body, MESSAGE_BYTES_MAX).await?;
+    let first = admitted_request(star, &mut body, length).await?;
     let stream = StreamRef::try_from(&first.0)?;
     let first = Some(first).filter(|(request, _)| !request.records.is_empty());
     let mut next = first.map(|first| into_append(&stream, first)).transpose()?;
@@ -62,11 +61,19 @@ async fn next_request(
     star: &Star,
     body: &mut BodyReader,
 ) -> Result<Option<(v1::AppendRequest, Admission)>> {
-    let Some(length) = framing::next_length(body, MESSAGE_BYTES_MAX).await? else {
-        return Ok(None);
-    };
+    match framing::next_length(body, MESSAGE_BYTES_MAX).await? {
+        Some(length) => admitted_request(star, body, length).await.map(Some),
+        None => Ok(None),
+    }
+}
+
+async fn admitted_request(
+    star: &Star,
+    body: &mut BodyReader,
+    length: usize,
+) -> Result<(v1::AppendRequest, Admission)> {
     let admission = star.admit(length).await?;
-    Ok(Some((v1::AppendRequest::decode_bounded(body.exactly(length).await?)?, admission)))
+    Ok((v1::AppendRequest::decode_bounded(body.exactly(length).await?)?, admission))
 }
 
 fn into_append(

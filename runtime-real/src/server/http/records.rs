@@ -8,16 +8,14 @@ use axum::extract::Request;
 use axum::response::{IntoResponse, Response};
 use hyper::HeaderMap;
 use hyper::header::{ACCEPT, CONTENT_TYPE, HeaderValue};
-use nova_model::{Ack, Api, BATCH_BYTES_MAX, Error, Read, Result, Start, StreamId};
+use nova_model::{Ack, Api, Error, Read, Result, Start, StreamId};
 use serde::Deserialize;
 
 use super::extract::{Identity, Name, Query, declared_length, read_json};
 use super::resume::EventId;
 use super::{Answer, Failure, Shared, sse};
 use crate::json::{decode_append, encode_page};
-
-/// A full batch takes six times its size if every byte is written as `\u0000`.
-const APPEND_BODY_BYTES_MAX: usize = 8 * BATCH_BYTES_MAX;
+use crate::server::body::APPEND_BODY_BYTES_MAX;
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -65,9 +63,11 @@ pub(super) async fn append(
     body: Body,
 ) -> Answer<Ack> {
     let length = declared_length(&body, APPEND_BODY_BYTES_MAX)?;
+    let turn = if length.is_none() { Some(edge.admit_unsized().await?) } else { None };
     let mut admission = edge.admit(length.unwrap_or(APPEND_BODY_BYTES_MAX)).await?;
     let (append, stream_id) = decode_append(&read_json(body, APPEND_BODY_BYTES_MAX).await?)?;
     admission.shrink(append.batch.encoded().len());
+    drop(turn);
     Ok(Json(edge.star.append(name.identified(query.stream_id, stream_id)?, append).await?))
 }
 

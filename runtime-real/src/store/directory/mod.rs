@@ -33,10 +33,14 @@ pub(super) fn open(path: &Path, access: Access) -> Result<Arc<dyn Stores>, Store
         StoreError::Misconfigured(format!("cannot open the store {}: {error}", path.display()))
     };
     let path = std::path::absolute(path).map_err(unusable)?;
-    let standard = DirectoryBucket::new(path.clone(), access);
+    let standard = DirectoryBucket::new(path.clone(), access, false);
     standard.folder.root().map_err(unusable)?;
     Ok(buckets::new(standard, move |bucket| {
-        Ok(DirectoryBucket::new(express_path(&path, bucket)?, access))
+        Ok(DirectoryBucket::new(
+            express_path(&path, bucket)?,
+            access,
+            Path::new(bucket).is_absolute(),
+        ))
     }))
 }
 
@@ -65,6 +69,8 @@ struct DirectoryBucket {
 struct Folder {
     path: PathBuf,
     access: Access,
+    /// It is on a disk of its own, and a missing parent means that the disk is not mounted.
+    needs_parent: bool,
     root: OnceLock<Root>,
 }
 
@@ -72,6 +78,9 @@ impl Folder {
     fn root(&self) -> io::Result<&Root> {
         if let Some(root) = self.root.get() {
             return Ok(root);
+        }
+        if let Some(parent) = self.path.parent().filter(|_| self.needs_parent) {
+            parent.metadata()?;
         }
         let root = Root::open(&self.path, self.access)?;
         Ok(self.root.get_or_init(|| root))
@@ -87,9 +96,9 @@ impl Folder {
 }
 
 impl DirectoryBucket {
-    fn new(path: PathBuf, access: Access) -> Self {
+    fn new(path: PathBuf, access: Access, needs_parent: bool) -> Self {
         Self {
-            folder: Arc::new(Folder { path, access, root: OnceLock::new() }),
+            folder: Arc::new(Folder { path, access, needs_parent, root: OnceLock::new() }),
             readers: Arc::new(Semaphore::new(READ_THREADS_MAX)),
             writers: Arc::new(Semaphore::new(WRITE_THREADS_MAX)),
         }
