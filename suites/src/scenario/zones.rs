@@ -75,6 +75,8 @@ impl ExpressStream {
             }
         }
         self.testbed.proxy.set_mode(Mode::Off).await?;
+        // The last flight outlives its answer, and its deadline fails whatever follows it.
+        sleep(PUBLISH_DEADLINE).await;
         eventually("the chain to recover", async || Ok(self.stream.tail().await?)).await?;
         self.time_ack().await.context("after the zones came back")?;
         Ok(longest)

@@ -39,7 +39,9 @@ async fn new_streams_spread_over_the_stars_and_a_joining_star_takes_its_share() 
     assert!(spread.iter().all(|share| *share > 0), "{spread:?}");
 
     testbed.stars.pop().context("a third star")?.kill().await?;
-    streams::touch(&testbed.client()?, 0..STREAMS).await?;
+    // An append that is forwarded on a connection to the dead star has an unknown outcome.
+    let append = async |stream| streams::append_until_stored(&stream, streams::small_batch()).await;
+    streams::for_each(&testbed.client()?, 0..STREAMS, append).await?;
     testbed.add_star().await?;
     let chains = testbed.balanced(Class::Standard).await?;
     assert_eq!(chains.len(), 3, "the newcomer should take the spare chain: {chains:?}");
