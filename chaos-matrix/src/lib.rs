@@ -152,4 +152,5 @@ pub struct Regression {
 #[rustfmt::skip]
 pub const REGRESSIONS: &[Regression] = &[
     Regression { seed: 2, scenario: Some("calm"), fault: "an empty stream with a retention was given a new reminder for ever" },
+    Regression { seed: 4570, scenario: None, fault: "the checker ran out of time on concurrent rejections among many unclear fences" },
 ];

@@ -50,9 +50,16 @@ impl State {
                 }
             }
         }
-        let is_harmless =
-            matches!(step.action, Action::Unclear(_)) || before.as_ref() == Some(&next);
+        let is_harmless = matches!(step.action, Action::Unclear(_))
+            || before.is_some_and(|before| before == next || before.is_widening_of(&next, &scene));
         Ok((next, is_harmless))
+    }
+
+    /// True if unclear changes undo all that an answer narrowed, as the next step will let them.
+    fn is_widening_of(&self, narrowed: &Self, scene: &Scene) -> bool {
+        let mut widened = narrowed.clone();
+        widened.widen(&Scene { pending: &narrowed.pending, ..*scene });
+        *self == widened
     }
 
     /// Allows for all that may have happened unasked, or unanswered, before this step.
