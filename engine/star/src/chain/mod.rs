@@ -310,6 +310,10 @@ impl Chain {
         self.gone.is_cancelled()
     }
 
+    pub fn is_changing(&self) -> bool {
+        matches!(*self.phase.borrow(), Phase::Changing(_))
+    }
+
     pub fn is_damaged(&self) -> bool {
         matches!(*self.phase.borrow(), Phase::Damaged(_))
     }

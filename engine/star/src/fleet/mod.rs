@@ -104,6 +104,12 @@ impl FleetView {
         self.held().filter_map(|chain| chain.current_epoch())
     }
 
+    /// Whether a chain is being taken or sealed, and getting somewhere.
+    pub fn is_taking_over(&self) -> bool {
+        let is_claimed = self.chains.lock().values().any(|chain| chain.state.lock().claiming);
+        is_claimed || self.held().any(|chain| chain.is_changing() && !chain.is_ailing())
+    }
+
     /// The other star that holds the chain, if there is no reason to ask again.
     pub fn known_holder(&self, chain: ChainId) -> Option<Arc<Peer>> {
         let holder = self.whereabouts(chain).state.lock().holder.clone();

@@ -27,6 +27,9 @@ use crate::task::detached;
 
 /// How long a request looks for a holder that can answer it.
 pub const PATIENCE: Duration = Duration::from_secs(10);
+/// In a takeover every stream of the chain asks at once. Their reads would only slow the seal down,
+/// and have to be made again after it.
+const LOAD_WEIGHT_IN_TAKEOVER: usize = 32;
 const RETRY_DELAY_MAX: Duration = Duration::from_millis(50);
 
 #[derive(Clone)]
@@ -193,7 +196,8 @@ impl Core {
     }
 
     async fn load(self: &Arc<Self>, name: &StreamName, intent: Intent) -> Result<Loaded> {
-        let _place = self.streams.loads.take(1).await;
+        let weight = if self.fleet.is_taking_over() { LOAD_WEIGHT_IN_TAKEOVER } else { 1 };
+        let _place = self.streams.loads.take(weight).await;
         let (storage, mut misses) = (&self.env.storage, Misses::default());
         loop {
             let as_of = self.env.tick();

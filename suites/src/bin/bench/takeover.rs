@@ -10,6 +10,9 @@ use nova_suites::{Shape, streams};
 use crate::million::PERIOD;
 use crate::report::{MODELLED, Report, Target, median, ms};
 
+/// A chain settles at 256.
+const FLIGHTS_WAITED_FOR_MAX: u64 = 240;
+
 #[derive(clap::Args)]
 pub struct Options {
     #[arg(long, default_value_t = 100)]
@@ -23,13 +26,20 @@ pub struct Options {
 
 pub async fn run(Options { few, many, rounds }: Options, report: &mut Report) -> Result<()> {
     report.title(format!("takeover: from kill -9 of the holder, median of {rounds}, {MODELLED}"));
-    let with_few = first_ack_ms(few, rounds, report).await?;
-    let with_many = first_ack_ms(many, rounds, report).await?;
+    let (with_many, flights) = first_ack_ms(many, 0, rounds, report).await?;
+    // A seal reads every unsettled flight, and how many there are is a matter of when it comes.
+    let (with_few, _) = first_ack_ms(few, flights, rounds, report).await?;
     report.figure("first ack, many against few", with_many / with_few, "x", Target::AtMost(1.5));
     crate::cold_read::run(report).await
 }
 
-async fn first_ack_ms(count: usize, rounds: usize, report: &mut Report) -> Result<f64> {
+/// Also gives how many flights were unsettled at the kill, which waits for `flights_min`.
+async fn first_ack_ms(
+    count: usize,
+    flights_min: u64,
+    rounds: usize,
+    report: &mut Report,
+) -> Result<(f64, u64)> {
     let mut testbed = Shape::stars(1).start().await?;
     let (direct, lagged) = (testbed.minio.s3.clone(), testbed.proxy.s3.clone());
     testbed.reroute(0, &direct).await?;
@@ -48,6 +58,9 @@ async fn first_ack_ms(count: usize, rounds: usize, report: &mut Report) -> Resul
         let client = testbed.client_of(testbed.holder_of(&chain().await?)?)?;
         let handles: Vec<_> = (0..count).map(|number| streams::numbered(&client, number)).collect();
         streams::trickle(&handles, PERIOD, 1).await?;
+        while chain().await?.backlog_flights < flights_min.min(FLIGHTS_WAITED_FOR_MAX) {
+            streams::trickle(&handles[..count.div_ceil(10)], PERIOD / 10, 1).await?;
+        }
         let chain = chain().await?;
         flights.push(chain.backlog_flights as f64);
 
@@ -66,9 +79,9 @@ async fn first_ack_ms(count: usize, rounds: usize, report: &mut Report) -> Resul
         firsts.extend(first.get().copied().map(ms));
         testbed.stars[holder].restart().await?;
     }
-    let first = median(firsts);
-    report.note(format!("{count} streams: unsettled flights at the kill"), median(flights), "");
+    let (first, flights) = (median(firsts), median(flights));
+    report.note(format!("{count} streams: unsettled flights at the kill"), flights, "");
     report.note(format!("{count} streams: first ack"), first, "ms");
     report.note(format!("{count} streams: an ack on every stream"), median(lasts), "ms");
-    Ok(first)
+    Ok((first, flights as u64))
 }
