@@ -49,7 +49,7 @@ async fn one_folder_under_two_names_is_not_two_zones() -> Result<()> {
     let disk = scratch_dir()?;
     let zones = format!("a={0}/zone,b={0}/./zone", disk.path().display());
     let options = NovadOptions::on_directory(&disk.path().join("store"));
-    let mut star = options.flag("--s3-express-buckets", zones).spawn()?;
+    let star = options.flag("--s3-express-buckets", zones).spawn()?;
     star.wait_for_log("one copy would count as two").await.map(drop)
 }
 
