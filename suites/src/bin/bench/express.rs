@@ -7,9 +7,6 @@ use nova_suites::testbed::ZONES;
 
 use crate::report::{MODELLED, Report, Target, median, ms, percentile};
 
-/// The deadline runs from the cut, and the client's clock also counts the way there and back.
-const TRANSIT_MS: f64 = 50.0;
-
 #[derive(clap::Args)]
 pub struct Options {
     #[arg(long, default_value_t = 500)]
@@ -40,7 +37,7 @@ pub async fn run(Options { appends }: Options, report: &mut Report) -> Result<()
     report.note("ack with the star's own zone hanging, median", hanging, "ms");
     report.figure("against the healthy median", hanging / healthy, "x", Target::AtMost(1.5));
 
-    let deadline = Target::AtMost(ms(PUBLISH_DEADLINE) + TRANSIT_MS);
+    let deadline = Target::AtMost(ms(PUBLISH_DEADLINE));
     for (mode, state) in [(Mode::Down, "answering 503"), (Mode::Hang, "hanging")] {
         let longest = ms(stream.time_failures(mode, 3).await?);
         report.figure(format!("longest time to fail, two zones {state}"), longest, "ms", deadline);
