@@ -51,7 +51,7 @@ impl Core {
     async fn audit(self: &Arc<Self>, memory: &mut Memory) {
         self.streams.evict_idle(self.env.timer.now()).await;
         self.step("joining the fleet", self.join_fleet()).await;
-        let is_first = self.fleet.held().any(|chain| chain.id == ChainId(0));
+        let is_first = self.fleet.held_chain(ChainId(0)).is_some();
         if is_first {
             self.step("retention", self.ring_due_timers()).await;
             self.step("bucket deletes", self.finish_bucket_deletes(&mut memory.bucket_after)).await;

@@ -154,7 +154,7 @@ impl Core {
             if let Some(peer) = self.ensure_holder(chain).await? {
                 let request = Request::RaiseFloor { chain, home: home.clone(), generation };
                 peer.ask(request).await.map_err(Fault::into_error)?;
-            } else if let Some(chain) = self.fleet.held().find(|held| held.id == chain) {
+            } else if let Some(chain) = self.fleet.held_chain(chain) {
                 chain.raise_stream_floor(&home, generation).await?;
             }
         }

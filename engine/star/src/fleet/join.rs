@@ -24,7 +24,7 @@ impl Core {
                 self.peers.get(&self.env, holder).ping(false).await;
             }
             // An idle holder makes no request that would tell it that it has been deposed.
-            if let Some(held) = self.fleet.whereabouts(*id).held()
+            if let Some(held) = self.fleet.held_chain(*id)
                 && !doc.is_held_by(self.env.me.star)
             {
                 drop(held.verify().await);
@@ -80,10 +80,7 @@ impl Core {
                     .await?;
                 }
             }
-            let holders: BTreeSet<_> =
-                survey.chains.values().filter_map(|doc| doc.holder.as_ref()).collect();
-            let others = holders.into_iter().filter(|holder| **holder != self.env.me);
-            let peers: Vec<_> = others.map(|holder| self.peers.get(&self.env, holder)).collect();
+            let peers = self.other_holders(&survey);
             join_all(peers.iter().map(|peer| peer.ping(true))).await;
         }
         Ok(())
@@ -112,7 +109,7 @@ impl Core {
     /// Hands the chain to `heir` by name, so that this star's own requests do not take it back.
     pub async fn give_spare(&self, chain: ChainId, heir: Holder) -> Result<()> {
         let refusal = || Error::unavailable("the star cannot spare that chain");
-        let chain = self.fleet.held().find(|held| held.id == chain).ok_or_else(refusal)?;
+        let chain = self.fleet.held_chain(chain).ok_or_else(refusal)?;
         let handed_over = async {
             chain.open_epoch().await?;
             {

@@ -100,6 +100,10 @@ impl FleetView {
         self.chains.lock().values().filter_map(|chain| chain.held()).collect::<Vec<_>>().into_iter()
     }
 
+    pub fn held_chain(&self, chain: ChainId) -> Option<Arc<Chain>> {
+        self.chains.lock().get(&chain)?.held()
+    }
+
     pub fn open_epochs(&self) -> impl Iterator<Item = Arc<OpenEpoch>> + use<> {
         self.held().filter_map(|chain| chain.current_epoch())
     }

@@ -14,7 +14,7 @@ use nova_model::{ChainStatus, Class, Error, ErrorKind, Fleet, Result};
 
 use super::express_is_not_served;
 use crate::Core;
-use crate::peer::{Reply, Request};
+use crate::peer::{Peer, Reply, Request};
 
 /// A star that joins tells the others, so this only bounds how long a missed notice matters.
 const PLACEMENT_AGE_MAX: Duration = Duration::from_secs(10);
@@ -118,12 +118,17 @@ impl Core {
             .copied()
     }
 
-    pub async fn fleet_status(self: &Arc<Self>) -> Result<Fleet> {
-        let survey = self.survey(Duration::ZERO).await?;
+    /// Each other star that holds a chain, once.
+    pub(super) fn other_holders(&self, survey: &Survey) -> Vec<Arc<Peer>> {
         let holders: BTreeSet<_> =
             survey.chains.values().filter_map(|doc| doc.holder.as_ref()).collect();
         let others = holders.into_iter().filter(|holder| **holder != self.env.me);
-        let peers: Vec<_> = others.map(|holder| self.peers.get(&self.env, holder)).collect();
+        others.map(|holder| self.peers.get(&self.env, holder)).collect()
+    }
+
+    pub async fn fleet_status(self: &Arc<Self>) -> Result<Fleet> {
+        let survey = self.survey(Duration::ZERO).await?;
+        let peers = self.other_holders(&survey);
         let mut reports =
             vec![(self.status(), self.fleet.held().map(|chain| chain.status()).collect())];
         for reply in join_all(peers.iter().map(|peer| peer.ask(Request::Status))).await {

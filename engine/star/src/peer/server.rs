@@ -88,7 +88,7 @@ impl Core {
                 adopted.ok_or(Fault::Moved)??.map_or(Ok(Reply::Accepted), |_| Err(Fault::Moved))?
             }
             Request::RaiseFloor { chain, home, generation } => {
-                let chain = self.fleet.held().find(|held| held.id == chain).ok_or(Fault::Moved)?;
+                let chain = self.fleet.held_chain(chain).ok_or(Fault::Moved)?;
                 chain.raise_stream_floor(&home, generation).await?;
                 Reply::Accepted
             }
