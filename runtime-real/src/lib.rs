@@ -12,10 +12,14 @@ pub mod store;
 mod system;
 mod tls;
 
+use nova_model::BATCH_BYTES_MAX;
 pub use peers::GrpcPeers;
 pub use reader::Reader;
 pub use system::{SystemClock, SystemEntropy};
 pub use tls::{Tls, TlsError, TlsOptions};
+
+/// No batch is encoded in more.
+pub const ENCODED_BATCH_BYTES_MAX: usize = BATCH_BYTES_MAX + BATCH_BYTES_MAX / 16;
 
 /// Some editors start a text file with a byte order mark.
 fn without_bom(text: &[u8]) -> &[u8] {

@@ -24,13 +24,17 @@ impl FromRequestParts<Arc<Edge>> for Caller {
     type Rejection = Failure;
 
     async fn from_request_parts(parts: &mut Parts, edge: &Arc<Edge>) -> Result<Self> {
-        let secret = parts.headers.get(AUTHORIZATION).and_then(|it| bearer(it.to_str().ok()?));
+        let secret = parts.headers.get(AUTHORIZATION).and_then(bearer);
         let access = edge.star.authenticate(secret).await?;
         Ok(Self { edge: edge.clone(), access })
     }
 }
 
 impl Caller {
+    pub fn permit(&self, op: Op, name: &StreamName) -> Result<()> {
+        Ok(self.access.permit(op, Some(&name.bucket), Some(&name.key))?)
+    }
+
     /// The star itself, for work on this bucket, if the token allows `op` there.
     pub fn star_for_bucket(&self, op: Op, bucket: &BucketName) -> Result<&Star> {
         self.access.permit(op, Some(bucket), None)?;
@@ -38,7 +42,7 @@ impl Caller {
     }
 
     pub fn star_for_stream(&self, op: Op, name: &StreamName) -> Result<&Star> {
-        self.access.permit(op, Some(&name.bucket), Some(&name.key))?;
+        self.permit(op, name)?;
         Ok(&self.edge.star)
     }
 
@@ -79,7 +83,7 @@ impl Caller {
     /// A token that cannot append may cause a stream, but not choose how long its records are kept.
     pub fn permit_config(&self, name: &StreamName, new: &NewStream) -> Result<()> {
         if new.config != ConfigPatch::default() {
-            self.star_for_stream(Op::CreateStream, name)?;
+            self.permit(Op::CreateStream, name)?;
         }
         Ok(())
     }

@@ -57,8 +57,8 @@ pub fn service(edge: Arc<Edge>) -> Service {
 }
 
 async fn health(edge: State<Arc<Edge>>) -> Result<&'static str> {
-    let unready = || Failure::new(ErrorCode::Unavailable, "this star is starting or shutting down");
-    edge.is_ready().then_some("OK").ok_or_else(unready)
+    edge.check_ready()?;
+    Ok("OK")
 }
 
 async fn no_metrics(_: Caller) -> Failure {

@@ -1,14 +1,13 @@
 //! The command line, and the settings that it stands for.
 
-use std::net::{SocketAddr, ToSocketAddrs};
+use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
-use clap::builder::{BoolishValueParser, RangedU64ValueParser};
+use anyhow::{Result, ensure};
+use clap::builder::BoolishValueParser;
 use clap::parser::ValueSource;
 use clap::{CommandFactory, FromArgMatches, Parser};
-use http::uri::Authority;
 use nova_model::Secret;
 use nova_runtime_real::TlsOptions;
 use nova_runtime_real::server::Origin;
@@ -16,6 +15,9 @@ use nova_runtime_real::store::StoreSpec;
 use nova_star::{Budgets, Settings, ZoneBucket};
 use rustls::pki_types::ServerName;
 
+use crate::flag_values::{
+    count, duration, host_and_port, is_wildcard, server_name, socket_address, zone_bucket,
+};
 use crate::logging::Logging;
 
 const EXAMPLES: &str = "\
@@ -255,46 +257,6 @@ fn set<T>(setting: &mut T, flag: Option<T>) {
     }
 }
 
-fn count() -> RangedU64ValueParser<usize> {
-    RangedU64ValueParser::new().range(1..=1 << 24)
-}
-
-fn duration(text: &str) -> Result<Duration> {
-    const LONGEST: Duration = Duration::from_hours(366 * 24);
-    let duration = humantime::parse_duration(text)?;
-    ensure!(duration <= LONGEST, "the longest time is a year");
-    Ok(duration)
-}
-
-fn socket_address(text: &str) -> Result<SocketAddr> {
-    text.to_socket_addrs()?.min().context("the name has no address")
-}
-
 fn is_loopback(address: SocketAddr) -> bool {
     address.ip().to_canonical().is_loopback()
-}
-
-fn is_wildcard(address: SocketAddr) -> bool {
-    address.ip().to_canonical().is_unspecified()
-}
-
-fn server_name(text: &str) -> Result<ServerName<'static>> {
-    Ok(text.to_owned().try_into()?)
-}
-
-fn host_and_port(text: &str) -> Result<String> {
-    let authority = text.parse::<Authority>().ok().filter(|_| !text.contains('@'));
-    let port = authority.and_then(|authority| authority.port_u16());
-    ensure!(port.is_some_and(|port| port != 0), "expected a host and a port, such as star-1:8080");
-    ensure!(!text.parse().is_ok_and(is_wildcard), "other stars cannot dial a wildcard address");
-    Ok(text.to_owned())
-}
-
-fn zone_bucket(text: &str) -> Result<ZoneBucket> {
-    match text.trim().split_once('=') {
-        Some((zone, bucket)) if !zone.is_empty() && !bucket.is_empty() => {
-            Ok(ZoneBucket { zone: zone.to_owned(), bucket: bucket.to_owned() })
-        }
-        _ => bail!("expected zone=bucket"),
-    }
 }

@@ -1,5 +1,6 @@
 //! `novad`: one star, from its start to its hand-off.
 
+mod flag_values;
 mod flags;
 mod logging;
 

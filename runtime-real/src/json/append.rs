@@ -3,8 +3,7 @@
 use std::fmt;
 
 use nova_model::{
-    Append, BATCH_BYTES_MAX, BATCH_RECORDS_MAX, BatchBuilder, Error, FencingToken, Producer,
-    ProducerId, StreamId,
+    Append, BATCH_RECORDS_MAX, BatchBuilder, Error, FencingToken, Producer, ProducerId, StreamId,
 };
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -13,17 +12,18 @@ use serde::de::{self, MapAccess, SeqAccess, Visitor};
 use super::parse::{Object, Seen, With, fault, parse};
 use super::record_decoder::{Record, RecordDecoder};
 use super::schema::NewRecord;
+use crate::ENCODED_BATCH_BYTES_MAX;
 
 /// The append, and the `stream_id` that guards it.
 pub(crate) fn decode_append(json: &[u8]) -> nova_model::Result<(Append, Option<StreamId>)> {
-    let batch = BatchBuilder::with_capacity(json.len().min(BATCH_BYTES_MAX + BATCH_BYTES_MAX / 16));
-    let mut draft = Draft { batch, ..Draft::default() };
+    let batch = BatchBuilder::with_capacity(json.len().min(ENCODED_BATCH_BYTES_MAX));
+    let mut draft = AppendJson { batch, ..AppendJson::default() };
     if parse(json, &mut draft).is_none() {
         let invalid =
-            || Error::invalid(format!("in the body: {}", fault(json, &mut Draft::default())));
+            || Error::invalid(format!("in the body: {}", fault(json, &mut AppendJson::default())));
         return Err(draft.too_large.or(draft.decoder.too_large()).unwrap_or_else(invalid));
     }
-    let Draft { batch, match_seq_num, fencing_token, producer, stream_id, .. } = draft;
+    let AppendJson { batch, match_seq_num, fencing_token, producer, stream_id, .. } = draft;
     let producer =
         producer.map(|Object(ProducerJson { id, seq, since })| Producer { id, seq, since });
     Ok((Append { match_seq_num, fencing_token, producer, ..batch.finish()?.into() }, stream_id))
@@ -32,7 +32,7 @@ pub(crate) fn decode_append(json: &[u8]) -> nova_model::Result<(Append, Option<S
 /// A batch of up to 1 MiB of bodies and headers, and the conditions on which it is stored.
 #[derive(Default, JsonSchema)]
 #[schemars(rename = "Append", deny_unknown_fields)]
-pub(crate) struct Draft {
+pub(crate) struct AppendJson {
     #[schemars(rename = "records", with = "Vec<NewRecord>", length(min = 1, max = BATCH_RECORDS_MAX))]
     batch: BatchBuilder,
     /// Stores the batch only if this is the tail.
@@ -68,7 +68,7 @@ enum AppendField {
     StreamId,
 }
 
-impl<'de> Visitor<'de> for &mut Draft {
+impl<'de> Visitor<'de> for &mut AppendJson {
     type Value = ();
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -91,7 +91,7 @@ impl<'de> Visitor<'de> for &mut Draft {
     }
 }
 
-struct Records<'a>(&'a mut Draft);
+struct Records<'a>(&'a mut AppendJson);
 
 impl<'de> Visitor<'de> for Records<'_> {
     type Value = ();
@@ -101,9 +101,9 @@ impl<'de> Visitor<'de> for Records<'_> {
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut records: A) -> Result<(), A::Error> {
-        let Draft { batch, decoder, too_large, .. } = self.0;
+        let AppendJson { batch, decoder, too_large, .. } = self.0;
         while let Some((timestamp, body)) =
-            records.next_element_seed(With(Record { decoder, was_read: false }))?
+            records.next_element_seed(With(Record { decoder, takes_seq_num: false }))?
         {
             let pushed = batch.push(timestamp, decoder.headers(), decoder.body(body));
             pushed.map_err(|error| de::Error::custom(too_large.insert(error)))?;

@@ -13,7 +13,7 @@ use nova_model::{BucketConfig, BucketInfo, BucketName, Plan, StreamConfig, Strea
 use schemars::JsonSchema;
 use serde::Serialize;
 
-pub(crate) use self::append::{Draft as AppendJson, decode_append};
+pub(crate) use self::append::{AppendJson, decode_append};
 pub(crate) use self::parse::Object;
 pub use self::parse::{Seen, With, fault, located, parse};
 pub use self::record_decoder::{Encoding, RecordDecoder};

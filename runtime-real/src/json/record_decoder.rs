@@ -33,11 +33,12 @@ impl RecordDecoder {
         impl Iterator<Item = (&'a [u8], &'a [u8])> + Clone,
         &'a [u8],
     )> {
-        let Some((timestamp, body)) = parse(json, Record { decoder: self, was_read: true }) else {
+        let Some((timestamp, body)) = parse(json, Record { decoder: self, takes_seq_num: true })
+        else {
             let invalid = || {
                 Error::invalid(fault(
                     json,
-                    Record { decoder: &mut Self::default(), was_read: true },
+                    Record { decoder: &mut Self::default(), takes_seq_num: true },
                 ))
             };
             return Err(self.too_large().unwrap_or_else(invalid));
@@ -107,7 +108,8 @@ pub enum Encoding {
 /// Fills the decoder, and gives the timestamp, and the body if it could be borrowed.
 pub(super) struct Record<'a> {
     pub decoder: &'a mut RecordDecoder,
-    pub was_read: bool,
+    /// A record that was read has one, which is passed over.
+    pub takes_seq_num: bool,
 }
 
 impl<'de> Visitor<'de> for Record<'_> {
@@ -119,7 +121,7 @@ impl<'de> Visitor<'de> for Record<'_> {
 
     fn visit_map<A: MapAccess<'de>>(self, mut fields: A) -> Result<Self::Value, A::Error> {
         use RecordField::*;
-        let Self { decoder, was_read } = self;
+        let Self { decoder, takes_seq_num } = self;
         decoder.clear();
         let (mut seen, mut timestamp, mut body) = (Seen::default(), None, None);
         while let Some(field) = fields.next_key::<RecordField>()? {
@@ -140,7 +142,7 @@ impl<'de> Visitor<'de> for Record<'_> {
                     seen.once(Timestamp as u8, "`timestamp`")?;
                     timestamp = fields.next_value()?;
                 }
-                SeqNum if was_read => _ = fields.next_value::<u64>()?,
+                SeqNum if takes_seq_num => _ = fields.next_value::<u64>()?,
                 SeqNum => {
                     let remedy = "give the append a `match_seq_num` instead";
                     return Err(de::Error::custom(format_args!(

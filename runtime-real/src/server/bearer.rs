@@ -1,6 +1,6 @@
 //! Finds a request's token, and leaves the star's verdict on it for the handler.
 
-use hyper::header::AUTHORIZATION;
+use hyper::header::{AUTHORIZATION, HeaderValue};
 use hyper::http::uri::PathAndQuery;
 use hyper::{Method, Request, Uri};
 use nova_model::{Error, Result};
@@ -30,7 +30,7 @@ pub(super) async fn authenticate<B>(star: &Star, request: &mut Request<B>) -> Re
         return Ok(());
     }
     let header = request.headers_mut().remove(AUTHORIZATION);
-    let in_header = header.as_ref().and_then(|header| bearer(header.to_str().ok()?));
+    let in_header = header.as_ref().and_then(bearer);
     let in_url = take_from_url(request.uri_mut());
     let in_url = in_url.filter(|_| in_header.is_none() && star.settings().root_token.is_some());
 
@@ -49,8 +49,8 @@ pub(super) async fn authenticate<B>(star: &Star, request: &mut Request<B>) -> Re
 }
 
 /// The token in the value of an `Authorization` header.
-pub fn bearer(header: &str) -> Option<&str> {
-    let (scheme, token) = header.split_once(' ')?;
+pub fn bearer(header: &HeaderValue) -> Option<&str> {
+    let (scheme, token) = header.to_str().ok()?.split_once(' ')?;
     scheme.eq_ignore_ascii_case("bearer").then(|| token.trim())
 }
 

@@ -79,6 +79,8 @@ impl Drop for RequestBody {
         if let Some((mut body, busy)) = self.0.take().filter(|(body, _)| !body.is_end_stream()) {
             let discard = async move {
                 let _busy = busy;
+                // Once the answer has gone, hyper never signals the end of a body of known length.
+                // Waiting for it would keep the connection busy until the time ran out.
                 while !body.is_end_stream() && matches!(body.frame().await, Some(Ok(_))) {}
             };
             tokio::spawn(async { tokio::time::timeout(DISCARD_TIME_MAX, discard).await });

@@ -35,6 +35,8 @@ pub(super) const SHED_TIME_MAX: Duration = Duration::from_secs(1);
 const GOODBYE_TIME_MAX: Duration = Duration::from_secs(2);
 /// Calls that a connection may have open whatever others do, so that pings and health checks pass.
 const OWN_CALLS: usize = 8;
+/// A star that wakes from a pause finds all the calls that were given up meanwhile.
+const UNSEEN_RESETS_MAX: usize = 4096;
 
 pub(super) struct Connection {
     /// A place for each further call. It is taken before any token is checked.
@@ -55,17 +57,12 @@ impl Connection {
         let service = {
             let (activity, enter_call) = (activity.clone(), self.enter_call.clone());
             service_fn(move |request| {
-                let place = match activity.busy() {
-                    ..OWN_CALLS => None,
-                    _ => match enter_call() {
-                        // An answer would be one more thing that the client could leave untaken.
-                        None => {
-                            return future::err(h2::Error::from(Reason::REFUSED_STREAM))
-                                .left_future();
-                        }
-                        place => place,
-                    },
-                };
+                let needs_place = activity.busy() >= OWN_CALLS;
+                let place = if needs_place { enter_call() } else { None };
+                if needs_place && place.is_none() {
+                    // An answer would be one more thing that the client could leave untaken.
+                    return future::err(h2::Error::from(Reason::REFUSED_STREAM)).left_future();
+                }
                 let busy = activity.begin();
                 let response = answer(RequestBody::wrap(request, &busy));
                 response
@@ -116,8 +113,7 @@ impl Connection {
             .max_header_list_size(2 * HEAD_BYTES_MAX as u32)
             .max_send_buf_size(SEND_BUFFER_BYTES)
             .max_concurrent_streams(REQUESTS_MAX as u32)
-            // A star that wakes from a pause finds all the calls that were given up meanwhile.
-            .max_pending_accept_reset_streams(4096);
+            .max_pending_accept_reset_streams(UNSEEN_RESETS_MAX);
         builder
     }
 }

@@ -10,7 +10,7 @@ use hyper::header::{
     ACCESS_CONTROL_REQUEST_METHOD, HeaderValue, ORIGIN, VARY,
 };
 use hyper::{HeaderMap, Method, StatusCode};
-use nova_model::{Error, ErrorKind};
+use nova_model::Error;
 use url::Url;
 
 use super::http::Failure;
@@ -66,7 +66,7 @@ impl Origins {
         let origin = asked.get(ORIGIN)?;
         if !self.lists(origin) {
             let message = format!("the Origin {origin:?} is not among this star's --cors-origins");
-            return Some(Failure(Error::new(ErrorKind::Forbidden, message)).into_response());
+            return Some(Failure(Error::forbidden(message)).into_response());
         }
         let mut headers = HeaderMap::new();
         self.share(Some(origin.clone()), &mut headers);

@@ -8,7 +8,7 @@ use hyper::StatusCode;
 use nova_model::{Error, ErrorKind};
 use tower::ServiceExt;
 
-use super::{Edge, Server};
+use super::Edge;
 
 /// Of the path, the query, and the headers' names and values.
 pub(super) const HEAD_BYTES_MAX: usize = 16 << 10;
@@ -29,19 +29,18 @@ pub(super) trait Handler: Clone + Send + Sync + 'static {
     /// `refusal` is why the request should be turned away, if it should.
     fn answer(
         self,
+        edge: &Edge,
         request: Request,
         refusal: Option<Error>,
     ) -> impl Future<Output = Response> + Send;
 }
 
-impl Handler for (Server, Service) {
-    async fn answer(self, request: Request, refusal: Option<Error>) -> Response {
-        let (Server(interfaces), service) = self;
-        let is_vital = request.uri().path() == service.health_path;
-        let admitted = interfaces.guard.check(&request);
-        match admitted.and_then(|()| interfaces.edge.enter_request(is_vital, refusal)) {
-            Ok(_place) => service.router.oneshot(request).await.into_response(),
-            Err(error) => (service.refusal)(error),
+impl Handler for Service {
+    async fn answer(self, edge: &Edge, request: Request, refusal: Option<Error>) -> Response {
+        let is_vital = request.uri().path() == self.health_path;
+        match edge.enter_request(&request, is_vital, refusal) {
+            Ok(_place) => self.router.oneshot(request).await.into_response(),
+            Err(error) => (self.refusal)(error),
         }
     }
 }
@@ -58,7 +57,7 @@ pub(super) async fn answer(
     }
     let oversized = oversized_head(&request);
     let (is_oversized, page) = (oversized.is_some(), origins.admit(&mut request));
-    let mut response = handler.answer(request, oversized.or(shed)).await;
+    let mut response = handler.answer(&edge, request, oversized.or(shed)).await;
     if is_oversized && response.status() == StatusCode::PAYLOAD_TOO_LARGE {
         *response.status_mut() = StatusCode::REQUEST_HEADER_FIELDS_TOO_LARGE;
     }

@@ -9,7 +9,7 @@ use std::net::IpAddr;
 use hyper::Request;
 use hyper::header::{HOST, ORIGIN};
 use hyper::http::uri::Authority;
-use nova_model::{Error, ErrorKind, Result};
+use nova_model::{Error, Result};
 
 pub(super) struct Guard {
     advertised: Option<Authority>,
@@ -27,20 +27,17 @@ impl Guard {
         }
         if let Some(origin) = request.headers().get(ORIGIN) {
             let message = format!("the Origin {origin:?} may not call this star");
-            return Err(Error::new(ErrorKind::Forbidden, message));
+            return Err(Error::forbidden(message));
         }
         let in_uri = request.uri().authority().map(|authority| authority.as_str().as_bytes());
         let in_headers = request.headers().get_all(HOST).into_iter().map(|host| host.as_bytes());
         match in_uri.into_iter().chain(in_headers).find(|host| !self.is_own(host)) {
             None => Ok(()),
-            Some(host) => Err(Error::new(
-                ErrorKind::Forbidden,
-                format!(
-                    "the Host \"{}\" is not this star: use localhost, a loopback address or the \
+            Some(host) => Err(Error::forbidden(format!(
+                "the Host \"{}\" is not this star: use localhost, a loopback address or the \
                      --advertise name",
-                    host.escape_ascii()
-                ),
-            )),
+                host.escape_ascii()
+            ))),
         }
     }
 

@@ -5,17 +5,18 @@ mod bearer;
 mod body;
 mod connection;
 mod cors;
+mod edge;
 mod front;
 mod grpc;
 mod guard;
 mod http;
+mod intake;
 mod limits;
 mod listener;
 mod read_answers;
 mod session;
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 
 use axum::extract::Request;
 use axum::response::{IntoResponse, Response};
@@ -27,11 +28,10 @@ use tower::ServiceExt;
 pub use self::bearer::bearer;
 pub use self::body::{APPEND_BODY_BYTES_MAX, SMALL_BODY_BYTES_MAX, read_body};
 pub use self::cors::{Origin, Origins};
+pub use self::edge::Edge;
 use self::front::Handler;
 pub use self::front::Service;
 use self::grpc::Grpc;
-use self::guard::Guard;
-use self::limits::Limits;
 pub use self::session::open_session;
 use crate::Tls;
 use crate::framing::LINK_PATH;
@@ -57,41 +57,23 @@ pub struct Server(Arc<Interfaces>);
 
 struct Interfaces {
     edge: Arc<Edge>,
-    guard: Guard,
     http: axum::Router,
     grpc: Grpc,
-}
-
-/// What every handler shares.
-pub struct Edge {
-    pub star: Star,
-    options: Options,
-    limits: Limits,
-    ready: AtomicBool,
-}
-
-impl Edge {
-    /// False while the star starts, and from the moment that it drains.
-    pub fn is_ready(&self) -> bool {
-        self.ready.load(Ordering::Relaxed) && self.star.is_ready()
-    }
 }
 
 impl Server {
     /// The server reports "not ready" until [`Server::set_ready`] says otherwise.
     pub async fn new(star: Star, options: &Options) -> Self {
-        let limits = Limits::new(options, &star);
-        let edge = Arc::new(Edge { star, options: options.clone(), limits, ready: false.into() });
+        let edge = Arc::new(Edge::new(star, options));
         let (http, grpc) = (http::router(edge.clone()), Grpc::new(edge.clone()));
-        let guard = Guard::new(&options.advertise, edge.star.settings().root_token.is_some());
-        let server = Self(Arc::new(Interfaces { edge, guard, http, grpc }));
+        let server = Self(Arc::new(Interfaces { edge, http, grpc }));
         server.set_ready(false).await;
         server
     }
 
     /// Sets the answer of `/readyz` and of gRPC's health service. Requests are served either way.
     pub async fn set_ready(&self, ready: bool) {
-        self.0.edge.ready.store(ready, Ordering::Relaxed);
+        self.0.edge.set_ready(ready);
         self.0.grpc.set_serving(ready).await;
     }
 
@@ -107,7 +89,7 @@ impl Server {
         listener: TcpListener,
         stop: impl Future<Output = ()>,
     ) {
-        listener::serve(self.edge(), (self, service), listener, stop).await;
+        listener::serve(self.edge(), service, listener, stop).await;
     }
 
     pub fn edge(&self) -> Arc<Edge> {
@@ -116,14 +98,13 @@ impl Server {
 }
 
 impl Handler for Server {
-    async fn answer(self, mut request: Request, refusal: Option<Error>) -> Response {
-        let Interfaces { edge, guard, http, grpc } = &*self.0;
+    async fn answer(self, edge: &Edge, mut request: Request, refusal: Option<Error>) -> Response {
+        let Interfaces { http, grpc, .. } = &*self.0;
         let path = request.uri().path();
         let (is_grpc, follower) = (grpc::serves(path), http::Follower::of(&request));
         // A star that sheds these looks dead, and loses its chains or its life.
         let is_vital = matches!(path, LINK_PATH | "/healthz" | "/readyz");
-        let admitted = guard.check(&request).and_then(|()| edge.enter_request(is_vital, refusal));
-        let admitted = match admitted {
+        let admitted = match edge.enter_request(&request, is_vital, refusal) {
             Ok(place) => bearer::authenticate(&edge.star, &mut request).await.map(|()| place),
             refused => refused,
         };
@@ -137,6 +118,7 @@ impl Handler for Server {
     }
 }
 
+/// The error as a caller gets it, with a long message cut short.
 pub fn abridged(mut error: Error) -> Error {
     if error.message.len() > ERROR_MESSAGE_BYTES_MAX {
         error.message.truncate(error.message.floor_char_boundary(ERROR_MESSAGE_BYTES_MAX));

@@ -87,7 +87,7 @@ pub async fn get(
     caller: Caller,
     Segment(bucket): Segment<BucketName>,
 ) -> Result<Json<BasinConfig>> {
-    caller.star_for_bucket(Op::GetBucket, &bucket)?;
+    caller.access.permit(Op::GetBucket, Some(&bucket), None)?;
     Ok(Json(config::of_basin(&caller.basin_settings(&bucket).await?).into()))
 }
 

@@ -66,8 +66,8 @@ fn request_digest(headers: &HeaderMap, config: &impl Serialize) -> Result<Option
 }
 
 fn date(ms: u64) -> OffsetDateTime {
-    let seconds = time::Duration::milliseconds(ms.try_into().unwrap_or(i64::MAX));
-    OffsetDateTime::UNIX_EPOCH.saturating_add(seconds)
+    let since_1970 = time::Duration::milliseconds(ms.try_into().unwrap_or(i64::MAX));
+    OffsetDateTime::UNIX_EPOCH.saturating_add(since_1970)
 }
 
 fn created(Created { is_new, .. }: Created, info: impl Serialize) -> Response {

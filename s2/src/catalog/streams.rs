@@ -98,7 +98,7 @@ pub async fn reconfigure(
     OnStream(caller, name): OnStream,
     Fields(change): Fields<StreamReconfiguration>,
 ) -> Result<Json<StreamConfig>> {
-    caller.star_for_stream(Op::UpdateStream, &name)?;
+    caller.permit(Op::UpdateStream, &name)?;
     let basin = caller.basin_settings(&name.bucket).await?;
     let patch = config::patch_of_change(change.try_into()?, &basin)?;
     let changed = caller.access.update_stream(name.into(), patch).await?;

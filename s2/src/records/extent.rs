@@ -105,16 +105,18 @@ impl Extent {
 
     /// Keeps the records of the page that are within the extent, and counts them.
     pub fn take(&mut self, page: &mut Page) {
-        let mut bytes = 0;
-        if self.bytes_left.is_some() || self.is_spent() {
-            let (limit, count) = (self.bytes_left.filter(|_| !self.is_spent()), page.count());
-            page.keep_while(|record| {
-                bytes += metered_size(record);
-                Some(bytes) <= limit
-            });
-            bytes = if page.count() < count { u64::MAX } else { bytes };
+        if self.is_spent() {
+            return page.keep_while(|_| false);
         }
-        self.spend(page.count() as u64, bytes);
+        if let Some(left) = &mut self.bytes_left {
+            // The first record that does not fit ends the read, so it spends all that is left.
+            page.keep_while(|record| {
+                let rest = left.checked_sub(metered_size(record));
+                *left = rest.unwrap_or(0);
+                rest.is_some()
+            });
+        }
+        self.spend(page.count() as u64, 0);
     }
 
     fn spend(&mut self, records: u64, bytes: u64) {

@@ -1,9 +1,11 @@
 //! Appends, reads and tails.
 
 mod append;
+mod append_session;
+mod creating;
 mod extent;
 mod read;
-mod reading;
+mod subscription;
 
 use std::convert::Infallible;
 
@@ -13,15 +15,12 @@ use axum::http::header::{CACHE_CONTROL, CONTENT_TYPE, HeaderName, HeaderValue};
 use axum::response::Response;
 use bytes::Bytes;
 use futures::{Stream, StreamExt};
-use nova_model::NewStream;
 use s2_api::data::Format;
-use s2_api::v1::config::StreamConfigHeader;
 
 pub use self::append::append;
 pub use self::read::{check_tail, read};
-use crate::catalog::config;
 use crate::extract::header;
-use crate::failure::{Failure, Result};
+use crate::failure::Result;
 use crate::wire::{frame, proto};
 
 const EVENTS_MEDIA_TYPE: &str = "text/event-stream";
@@ -49,16 +48,6 @@ impl Media {
         let format = header(headers, "s2-format")?.unwrap_or_default();
         Ok(if is(EVENTS_MEDIA_TYPE) { Self::Events(format) } else { Self::Json(format) })
     }
-}
-
-/// The stream that the request creates, if it is missing and its basin says so.
-fn stream_to_create(headers: &HeaderMap) -> Result<NewStream> {
-    // Ignoring it would store in the clear what its sender takes to be encrypted.
-    if headers.contains_key("s2-encryption-key") {
-        return Err(Failure::no_encryption());
-    }
-    let given: Option<StreamConfigHeader> = header(headers, "s2-stream-config")?;
-    config::new_stream(given.map(|given| given.0).unwrap_or_default())
 }
 
 fn respond(media_type: &'static str, body: impl Into<Body>) -> Response {

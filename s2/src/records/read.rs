@@ -16,9 +16,10 @@ use s2_api::data::Format;
 use s2_api::v1::stream::sse::{LastEventId, PingEventData};
 use s2_api::v1::stream::{StreamPosition, TailResponse};
 
+use super::creating::{creating_on_read, stream_to_create};
 use super::extent::{Extent, fit_batch};
-use super::reading::{Reading, creating_on_read};
-use super::{EVENTS_MEDIA_TYPE, Media, respond, respond_in_chunks, stream_to_create};
+use super::subscription::Subscription;
+use super::{EVENTS_MEDIA_TYPE, Media, respond, respond_in_chunks};
 use crate::caller::Caller;
 use crate::extract::{OnStream, header};
 use crate::failure::Result;
@@ -45,16 +46,16 @@ pub async fn read(OnStream(caller, name): OnStream, request: Parts) -> Result<Re
     let (new, algorithm) = (stream_to_create(headers)?, Algorithm::from_accept_encoding(headers));
     let format = match media {
         Media::Session => {
-            return Ok(session(Reading::open(caller, name, &new, extent).await?, algorithm));
+            return Ok(session(Subscription::open(caller, name, &new, extent).await?, algorithm));
         }
         Media::Events(format) => {
             let last = header(headers, "last-event-id")?;
             last.inspect(|last| extent.resume_after(last));
-            caller.star_for_stream(Op::Read, &name)?;
+            caller.permit(Op::Read, &name)?;
             let place = caller.access.hold(caller.edge.enter_sse()?);
-            let reading = Reading::open(caller, name, &new, extent).await?;
-            reading.check_written()?;
-            return Ok(events(reading, format, last, place));
+            let subscription = Subscription::open(caller, name, &new, extent).await?;
+            subscription.check_written()?;
+            return Ok(events(subscription, format, last, place));
         }
         Media::Json(format) => Some(format),
         Media::Proto => None,
@@ -78,11 +79,11 @@ async fn one_page(
         extent.take(&mut page);
         return Ok(page);
     }
-    let mut reading = Reading::open(caller.clone(), name, new, extent).await?;
+    let mut subscription = Subscription::open(caller.clone(), name, new, extent).await?;
     loop {
-        match reading.next().await? {
+        match subscription.next().await? {
             Some(page) if page.chunks.is_empty() => {}
-            page => return Ok(page.unwrap_or_else(|| reading.place())),
+            page => return Ok(page.unwrap_or_else(|| subscription.position())),
         }
     }
 }
@@ -114,21 +115,17 @@ fn respond_with_page(
     response
 }
 
-fn session(mut reading: Reading, algorithm: Algorithm) -> Response {
+fn session(mut subscription: Subscription, algorithm: Algorithm) -> Response {
     let frames = async_stream::stream! {
         let failure = loop {
-            let frames = match reading.next().await {
-                Ok(Some(page)) => {
-                    let (mut frames, is_draining) = (proto::buffer_for(&page), !reading.caller.edge.is_ready());
-                    frame::put(&mut frames, algorithm, is_draining, |it| proto::put_page(it, &page));
-                    frames
-                }
+            let page = match subscription.next().await {
+                Ok(Some(page)) => page,
                 Ok(None) => return,
                 Err(failure) => break failure,
             };
-            yield Bytes::from(frames);
+            yield frame_of(page, algorithm, !subscription.caller.edge.is_ready());
         };
-        drop(reading);
+        drop(subscription);
         let mut last = Vec::new();
         frame::put_terminal(&mut last, failure);
         yield last.into();
@@ -136,9 +133,16 @@ fn session(mut reading: Reading, algorithm: Algorithm) -> Response {
     respond_in_chunks(frame::MEDIA_TYPE, frames)
 }
 
+/// It takes the page, so that a reader that has stalled holds only the frame.
+fn frame_of(page: Page, algorithm: Algorithm, is_draining: bool) -> Bytes {
+    let mut frames = proto::buffer_for(&page);
+    frame::put(&mut frames, algorithm, is_draining, |message| proto::put_page(message, &page));
+    frames.into()
+}
+
 /// `place` is the connection's place under its cap.
 fn events(
-    mut reading: Reading,
+    mut subscription: Subscription,
     format: Format,
     last: Option<LastEventId>,
     place: impl Send + 'static,
@@ -147,14 +151,17 @@ fn events(
     let events = async_stream::stream! {
         let _place = place;
         let last = loop {
-            let event = match reading.next().await {
+            let event = match subscription.next().await {
                 Ok(Some(page)) => event_of(&page, format, &mut id),
                 Ok(None) => break "data: [DONE]\n\n".to_owned(),
-                Err(failure) => break format!("event: error\ndata: {}\n\n", failure.into_parts().1),
+                Err(failure) => {
+                    let (_, json) = failure.into_parts();
+                    break format!("event: error\ndata: {json}\n\n");
+                }
             };
             yield event;
         };
-        drop(reading);
+        drop(subscription);
         yield last.into();
     };
     respond_in_chunks(EVENTS_MEDIA_TYPE, events)

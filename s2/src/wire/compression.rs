@@ -8,6 +8,7 @@ use bytes::Bytes;
 use flate2::bufread::MultiGzDecoder;
 use flate2::write::GzEncoder;
 use nova_model::{Error, ErrorKind};
+use nova_runtime_real::ENCODED_BATCH_BYTES_MAX;
 use s2_api::v1::error::ErrorCode;
 pub use s2_api::v1::stream::s2s::CompressionAlgorithm as Algorithm;
 
@@ -38,6 +39,11 @@ pub fn of_body(headers: &HeaderMap) -> Result<Algorithm> {
             )
         },
     )
+}
+
+/// The least room that an append needs. The length of what is compressed says nothing of its batch's.
+pub fn room_min(algorithm: Algorithm) -> usize {
+    if algorithm == Algorithm::None { 0 } else { ENCODED_BATCH_BYTES_MAX }
 }
 
 /// Stops as soon as the result passes `limit`.

@@ -3,11 +3,9 @@
 use nova_model::{
     Append, BATCH_BYTES_MAX, BatchBuilder, Effect, Error, ErrorKind, FencingToken, Result,
 };
+use nova_runtime_real::ENCODED_BATCH_BYTES_MAX;
 
 use super::RECORD_OVERHEAD_BYTES;
-
-/// No batch is encoded in more.
-pub const ENCODED_BYTES_MAX: usize = BATCH_BYTES_MAX + BATCH_BYTES_MAX / 16;
 
 pub struct Draft {
     batch: BatchBuilder,
@@ -18,7 +16,7 @@ pub struct Draft {
 
 impl Draft {
     pub fn for_message(bytes: usize) -> Self {
-        let batch = BatchBuilder::with_capacity(bytes.min(ENCODED_BYTES_MAX));
+        let batch = BatchBuilder::with_capacity(bytes.min(ENCODED_BATCH_BYTES_MAX));
         Self { batch, effects: Vec::new(), match_seq_num: None, fencing_token: None }
     }
 

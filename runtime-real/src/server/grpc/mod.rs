@@ -85,7 +85,7 @@ impl Grpc {
     }
 }
 
-async fn call(edge: &Edge, star: &Access, method: &str, body: BodyReader) -> Result<Response> {
+async fn call(edge: &Edge, caller: &Access, method: &str, body: BodyReader) -> Result<Response> {
     // Decodes the request to the arguments of a verb, and encodes what the verb gives.
     macro_rules! unary {
         ($request:ident => $response:ident, $arguments:pat => $verb:expr) => {{
@@ -95,78 +95,86 @@ async fn call(edge: &Edge, star: &Access, method: &str, body: BodyReader) -> Res
     }
     Ok(match method {
         "CreateBucket" => {
-            unary!(BucketRequest => Bucket, (name, config) => star.create_bucket(name, config))
+            unary!(BucketRequest => Bucket, (name, config) => caller.create_bucket(name, config))
         }
-        "GetBucket" => unary!(GetBucketRequest => Bucket, name => star.get_bucket(name)),
+        "GetBucket" => unary!(GetBucketRequest => Bucket, name => caller.get_bucket(name)),
         "UpdateBucket" => {
-            unary!(BucketRequest => Bucket, (name, patch) => star.update_bucket(name, patch))
+            unary!(BucketRequest => Bucket, (name, patch) => caller.update_bucket(name, patch))
         }
         "DeleteBucket" => {
-            unary!(DeleteBucketRequest => Deleted, (name, force) => star.delete_bucket(name, force))
+            unary!(
+                DeleteBucketRequest => Deleted,
+                (name, force) => caller.delete_bucket(name, force)
+            )
         }
         "ListBuckets" => {
             let list = small_request::<v1::ListBucketsRequest>(body).await?.into();
-            single(framing::encoded(&v1::ListBucketsResponse::from(star.list_buckets(list).await?)))
+            single(framing::encoded(&v1::ListBucketsResponse::from(
+                caller.list_buckets(list).await?,
+            )))
         }
         "CreateStream" => {
-            unary!(CreateStreamRequest => Stream, (name, config) => star.create_stream(name, config))
+            unary!(
+                CreateStreamRequest => Stream,
+                (name, config) => caller.create_stream(name, config)
+            )
         }
-        "GetStream" => unary!(StreamRequest => Stream, stream => star.get_stream(stream)),
+        "GetStream" => unary!(StreamRequest => Stream, stream => caller.get_stream(stream)),
         "UpdateStream" => {
-            unary!(UpdateStreamRequest => Stream, (stream, to) => star.update_stream(stream, to))
+            unary!(UpdateStreamRequest => Stream, (stream, to) => caller.update_stream(stream, to))
         }
-        "DeleteStream" => unary!(StreamRequest => Deleted, stream => star.delete_stream(stream)),
+        "DeleteStream" => unary!(StreamRequest => Deleted, stream => caller.delete_stream(stream)),
         "ListStreams" => unary!(
             ListStreamsRequest => ListStreamsResponse,
-            (bucket, list) => star.list_streams(bucket, list)
+            (bucket, list) => caller.list_streams(bucket, list)
         ),
-        "Tail" => unary!(StreamRequest => TailResponse, stream => star.tail(stream)),
-        "Trim" => unary!(TrimRequest => TailResponse, (stream, trim) => star.trim(stream, trim)),
-        "Fence" => unary!(FenceRequest => TailResponse, (stream, to) => star.fence(stream, to)),
-        "Plan" => unary!(PlanRequest => PlanResponse, (stream, plan) => star.plan(stream, plan)),
+        "Tail" => unary!(StreamRequest => TailResponse, stream => caller.tail(stream)),
+        "Trim" => unary!(TrimRequest => TailResponse, (stream, trim) => caller.trim(stream, trim)),
+        "Fence" => unary!(FenceRequest => TailResponse, (stream, to) => caller.fence(stream, to)),
+        "Plan" => unary!(PlanRequest => PlanResponse, (stream, plan) => caller.plan(stream, plan)),
         "Fleet" => {
             small_request::<v1::FleetRequest>(body).await?;
-            single(framing::encoded(&v1::FleetResponse::from(star.fleet().await?)))
+            single(framing::encoded(&v1::FleetResponse::from(caller.fleet().await?)))
         }
         "IssueToken" => {
-            unary!(Token => IssueTokenResponse, (id, grant) => star.issue_token(id, grant))
+            unary!(Token => IssueTokenResponse, (id, grant) => caller.issue_token(id, grant))
         }
-        "RevokeToken" => unary!(RevokeTokenRequest => Deleted, id => star.revoke_token(id)),
+        "RevokeToken" => unary!(RevokeTokenRequest => Deleted, id => caller.revoke_token(id)),
         "ListTokens" => {
             let list = small_request::<v1::ListTokensRequest>(body).await?.into();
-            single(framing::encoded(&v1::ListTokensResponse::from(star.list_tokens(list).await?)))
+            single(framing::encoded(&v1::ListTokensResponse::from(caller.list_tokens(list).await?)))
         }
         "ProducerTail" => {
-            unary!(StreamRequest => TailResponse, stream => star.producer_tail(stream))
+            unary!(StreamRequest => TailResponse, stream => caller.producer_tail(stream))
         }
-        "Append" => append(edge, star, body).await?,
-        "AppendSession" => streamed(session::open(star, body).await?),
-        "Read" => read(edge, star, body).await?,
-        "Subscribe" => subscribe(star, body).await?,
+        "Append" => append(edge, caller, body).await?,
+        "AppendSession" => streamed(session::open(caller, body).await?),
+        "Read" => read(edge, caller, body).await?,
+        "Subscribe" => subscribe(caller, body).await?,
         _ => Status::unimplemented(format!("{SERVICE} has no such method")).into_http(),
     })
 }
 
-async fn append(edge: &Edge, star: &Access, mut body: BodyReader) -> Result<Response> {
+async fn append(edge: &Edge, caller: &Access, mut body: BodyReader) -> Result<Response> {
     // Before it takes room from those that may append.
-    star.permit(Op::Append, None, None)?;
+    caller.permit(Op::Append, None, None)?;
     let length = first_length(&mut body, MESSAGE_BYTES_MAX).await?;
     let _admission = edge.admit(length).await?;
     let request = v1::AppendRequest::decode_bounded(only_message(body, length).await?)?;
     let (stream, append) = (StreamRef::try_from(&request)?, Append::try_from(request)?);
-    let ack = star.append(stream, append).await?;
+    let ack = caller.append(stream, append).await?;
     Ok(single(framing::encoded(&v1::AppendResponse::from(ack))))
 }
 
-async fn read(edge: &Edge, star: &Access, body: BodyReader) -> Result<Response> {
+async fn read(edge: &Edge, caller: &Access, body: BodyReader) -> Result<Response> {
     let (stream, read) = small_request::<v1::ReadRequest>(body).await?.try_into()?;
-    let page = star.read(stream, read).await?;
-    Ok(single(edge.limits.read_answers.encode(page, encode_page)))
+    let page = caller.read(stream, read).await?;
+    Ok(single(edge.encode_read(page, encode_page)))
 }
 
-async fn subscribe(star: &Access, body: BodyReader) -> Result<Response> {
+async fn subscribe(caller: &Access, body: BodyReader) -> Result<Response> {
     let (stream, read) = small_request::<v1::ReadRequest>(body).await?.try_into()?;
-    Ok(streamed(star.subscribe(stream, read).await?.map_ok(encode_page)))
+    Ok(streamed(caller.subscribe(stream, read).await?.map_ok(encode_page)))
 }
 
 fn encode_page(page: Page) -> Bytes {

@@ -13,44 +13,44 @@ use crate::server::open_session;
 
 /// Opens the session that the first message names, and gives the chunks of the response.
 pub(super) async fn open(
-    star: &Access,
+    caller: &Access,
     mut body: BodyReader,
 ) -> Result<impl Stream<Item = Result<Bytes>> + use<>> {
     let length = super::first_length(&mut body, MESSAGE_BYTES_MAX).await?;
-    let first = admitted_request(star, &mut body, length).await?;
+    let first = admitted_request(caller, &mut body, length).await?;
     let stream = StreamRef::try_from(&first.0)?;
     let first = Some(first).filter(|(request, _)| !request.records.is_empty());
     let first = first.map(|first| into_append(&stream, first)).transpose()?;
     let rest = {
-        let (star, stream) = (star.clone(), stream.clone());
+        let (caller, stream) = (caller.clone(), stream.clone());
         try_stream! {
-            while let Some(request) = next_request(&star, &mut body).await? {
+            while let Some(request) = next_request(&caller, &mut body).await? {
                 yield into_append(&stream, request)?;
             }
         }
     };
     let admitted = stream::iter(first.map(Ok)).chain(rest);
     Ok(encode_answers(
-        open_session(admitted, |appends| star.append_session(stream, appends)).await?,
+        open_session(admitted, |appends| caller.append_session(stream, appends)).await?,
     ))
 }
 
 async fn next_request(
-    star: &Access,
+    caller: &Access,
     body: &mut BodyReader,
 ) -> Result<Option<(v1::AppendRequest, Admission)>> {
     match framing::next_length(body, MESSAGE_BYTES_MAX).await? {
-        Some(length) => admitted_request(star, body, length).await.map(Some),
+        Some(length) => admitted_request(caller, body, length).await.map(Some),
         None => Ok(None),
     }
 }
 
 async fn admitted_request(
-    star: &Access,
+    caller: &Access,
     body: &mut BodyReader,
     length: usize,
 ) -> Result<(v1::AppendRequest, Admission)> {
-    let admission = star.admit(length).await?;
+    let admission = caller.admit(length).await?;
     Ok((v1::AppendRequest::decode_bounded(body.exactly(length).await?)?, admission))
 }
 

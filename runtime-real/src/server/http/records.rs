@@ -141,9 +141,9 @@ pub(super) async fn append(
     let decode = |body: Bytes| {
         let (append, stream_id) = decode_append(json_object(&body)?)?;
         let bytes = append.batch.encoded().len();
-        Ok(((append, stream_id), bytes))
+        Ok::<_, Error>(((append, stream_id), bytes))
     };
-    let ((append, stream_id), _admission) = edge.read_append(body, decode).await?;
+    let ((append, stream_id), _admission) = edge.read_append(body, 0, decode).await?;
     Ok(Json(caller.append(name.identified(query.stream_id, stream_id)?, append).await?))
 }
 

@@ -67,12 +67,11 @@ pub(super) async fn reopen(
     let stream = StreamRef { id: Some(last.stream_id), ..stream };
     let Some(next) = last.next_seq_num else { return Ok(None) };
     let Some(rest) = remainder(star, &stream, read, next).await? else { return Ok(None) };
-    let Subscription { opening, pages } = open(star, stream, rest).await?;
+    let Subscription { opening, mut pages } = open(star, stream, rest).await?;
     if opening.next_seq_num == opening.tail || (rest.until.is_none() && rest.bytes.is_none()) {
         return Ok(Some(Subscription { opening, pages }));
     }
     // The next record exists, and only its timestamp or size can tell whether the read goes on.
-    let mut pages = pages;
     let Some(page) = pages.try_next().await? else { return Ok(None) };
     let first_bytes = page.records().next().map_or(0, |first| first.metered_size() as u64);
     let has_had_its_first = rest.bytes != read.bytes;
@@ -94,20 +93,19 @@ async fn remainder(
     next: u64,
 ) -> Result<Option<Read>> {
     let mut rest = Read { start: Start::SeqNum(next), clamp: false, ..read };
-    if read.limit.is_some() || read.bytes.is_some() {
-        let origin = origin(star, stream, read, next).await?;
-        if origin < next {
-            rest.limit = read.limit.map(|limit| limit.saturating_sub(next - origin));
-        }
-        if let Some(bytes) = read.bytes
-            && origin < next
-            && rest.limit != Some(0)
-        {
-            rest.bytes =
-                Some(bytes.saturating_sub(metered_bytes(star, stream, origin, next).await?));
-        }
-        if origin < next && (rest.limit == Some(0) || rest.bytes == Some(0)) {
+    let is_counted = read.limit.is_some() || read.bytes.is_some();
+    let origin = if is_counted { origin(star, stream, read, next).await? } else { next };
+    if origin < next {
+        rest.limit = read.limit.map(|limit| limit.saturating_sub(next - origin));
+        if rest.limit == Some(0) {
             return Ok(None);
+        }
+        if let Some(bytes) = read.bytes {
+            let spent = metered_bytes(star, stream, origin, next).await?;
+            if spent >= bytes {
+                return Ok(None);
+            }
+            rest.bytes = Some(bytes - spent);
         }
     }
     Ok(Some(rest).filter(|rest| rest.end_seq_num.is_none_or(|end| next < end)))

@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 
 use axum::Json;
-use nova_model::{Api, Error, Fleet};
+use nova_model::{Api, Fleet};
 
 use super::extract::{Caller, Nothing, Query};
 use super::openapi::Document;
@@ -24,8 +24,6 @@ pub(super) async fn health() -> &'static str {
 }
 
 pub(super) async fn readiness(edge: Shared) -> Result<&'static str, Failure> {
-    if edge.is_ready() {
-        return Ok("ready\n");
-    }
-    Err(Error::unavailable("this star is starting or shutting down").into())
+    edge.check_ready()?;
+    Ok("ready\n")
 }

@@ -1,7 +1,6 @@
 //! Lists in byte order, reading only the folders that a page passes through.
 
 use std::collections::BTreeSet;
-use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
@@ -9,9 +8,9 @@ use std::time::{Duration, SystemTime};
 
 use nova_star::ports::{ListPage, ListRequest, Listed};
 
-use super::if_present;
 use super::layout::{self, OVERFLOW};
 use super::root::Root;
+use super::{for_each_entry, if_present};
 use crate::store::name;
 
 /// No file system rounds a folder's time of change by more.
@@ -128,18 +127,4 @@ impl Walk<'_> {
 /// Up to and with the last slash.
 fn folder_of(name: &str) -> &str {
     name.trim_end_matches(|c| c != '/')
-}
-
-/// A folder that has been emptied and removed has no entries.
-pub(super) fn for_each_entry(
-    folder: &Path,
-    mut visit: impl FnMut(&str, &fs::DirEntry) -> io::Result<()>,
-) -> io::Result<()> {
-    for entry in if_present(fs::read_dir(folder))?.into_iter().flatten() {
-        let Some(entry) = if_present(entry)? else { break };
-        if let Some(name) = entry.file_name().to_str() {
-            visit(name, &entry)?;
-        }
-    }
-    Ok(())
 }

@@ -9,6 +9,7 @@ mod list;
 mod root;
 mod write;
 
+use std::fs;
 use std::io::{self, ErrorKind};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
@@ -174,4 +175,18 @@ fn if_present<T>(outcome: io::Result<T>) -> io::Result<Option<T>> {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
         Err(error) => Err(error),
     }
+}
+
+/// A folder that has been emptied and removed has no entries.
+fn for_each_entry(
+    folder: &Path,
+    mut visit: impl FnMut(&str, &fs::DirEntry) -> io::Result<()>,
+) -> io::Result<()> {
+    for entry in if_present(fs::read_dir(folder))?.into_iter().flatten() {
+        let Some(entry) = if_present(entry)? else { break };
+        if let Some(name) = entry.file_name().to_str() {
+            visit(name, &entry)?;
+        }
+    }
+    Ok(())
 }

@@ -25,9 +25,8 @@ use bytes::Bytes;
 use nova_star::ports::{Put, Version};
 use tempfile::{NamedTempFile, TempPath};
 
-use super::list::for_each_entry;
 use super::root::{Root, version_of};
-use super::{if_present, layout};
+use super::{for_each_entry, if_present, layout};
 
 pub(super) const WRITES_FOLDER: &str = "_writes";
 const CLAIM_EXTENSION: &str = "claim";
@@ -46,17 +45,18 @@ pub(super) fn put(
         let claim = draft.claim()?;
         let outcome = destination(root, name, replaces)
             .and_then(|path| path.map(|path| claim.publish(path)).transpose());
-        match if_present(outcome)? {
-            Some(Some(path)) => {
+        match outcome {
+            Ok(Some(path)) => {
                 draft.finish(root, &path)?;
                 return Ok(Put::Stored(version_of(pieces)));
             }
-            Some(None) => return Ok(Put::Refused),
+            Ok(None) => return Ok(Put::Refused),
             // A rival revoked the claim, or a delete removed the empty folder.
-            None => {
+            Err(error) if error.kind() == ErrorKind::NotFound => {
                 let micros = fastrand::u64(..(50 << attempt).min(BACKOFF_MICROS_MAX));
                 std::thread::sleep(Duration::from_micros(micros));
             }
+            Err(error) => return Err(error),
         }
     }
     Err(io::Error::other(format!("other writers got in the way {ATTEMPTS_MAX} times")))

@@ -8,6 +8,7 @@ use nova_model::{Api, Error, ErrorKind, NewStream, Page, Pages, Start, StreamNam
 use s2_api::v1::error::ErrorCode;
 use tokio::time::{Instant, Sleep, sleep};
 
+use super::creating::creating_on_read;
 use super::extent::{Extent, fit_batch};
 use crate::caller::Caller;
 use crate::failure::{Failure, Result};
@@ -15,32 +16,7 @@ use crate::failure::{Failure, Result};
 /// S2 promises one at least every 15 s.
 const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(10);
 
-/// Creates the stream and tries again, if it is missing and its basin says so. Only a token that
-/// may read the stream is told that it is missing.
-pub async fn creating_on_read<T, F: Future<Output = nova_model::Result<T>>>(
-    caller: &Caller,
-    name: &StreamName,
-    new: &NewStream,
-    attempt: impl Fn(StreamRef) -> F,
-) -> Result<T> {
-    let missing = match attempt(name.clone().into()).await {
-        Err(error) if error.kind == ErrorKind::NotFound => error,
-        result => return Ok(result?),
-    };
-    // Boxed, because it is rare and large.
-    Box::pin(async {
-        let star = &caller.edge.star;
-        if !caller.basin_settings(&name.bucket).await?.create_on_read {
-            return Err(missing.into());
-        }
-        caller.permit_config(name, new)?;
-        caller.discreetly(star.create_for_use(name, new)).await.map_err(Failure::of_basin)?;
-        Ok(attempt(name.clone().into()).await?)
-    })
-    .await
-}
-
-pub struct Reading {
+pub struct Subscription {
     pub caller: Caller,
     name: StreamName,
     extent: Extent,
@@ -48,7 +24,7 @@ pub struct Reading {
     /// What did not fit the last batch.
     rest: Option<Page>,
     /// The latest page, without its records. At the tail, it is a heartbeat.
-    place: Page,
+    position: Page,
     has_sent: bool,
     /// The reader has been told that it is at the tail, since it was opened or moved.
     is_following: bool,
@@ -62,7 +38,7 @@ async fn first_page(pages: &mut Pages) -> nova_model::Result<Page> {
     pages.next().await.unwrap_or_else(|| Err(Error::unavailable("the read ended before it began")))
 }
 
-impl Reading {
+impl Subscription {
     pub async fn open(
         caller: Caller,
         name: StreamName,
@@ -71,8 +47,8 @@ impl Reading {
     ) -> Result<Self> {
         let subscribe = |stream| caller.access.subscribe(stream, extent.read());
         let mut pages = creating_on_read(&caller, &name, new, subscribe).await?;
-        let (place, now) = (first_page(&mut pages).await?, Instant::now());
-        let is_clamped = extent.check_start(&place)?;
+        let (position, now) = (first_page(&mut pages).await?, Instant::now());
+        let is_clamped = extent.check_start(&position)?;
         let mut reading = Self {
             alarm: Box::pin(sleep(HEARTBEAT_INTERVAL.min(extent.wait))),
             caller,
@@ -80,7 +56,7 @@ impl Reading {
             extent,
             pages,
             rest: None,
-            place,
+            position,
             has_sent: false,
             is_following: false,
             records_at: now,
@@ -88,26 +64,26 @@ impl Reading {
         };
         // nova would pass over records until one reached the timestamp.
         if is_clamped && matches!(extent.start, Start::Timestamp(_)) {
-            reading.move_to(reading.place.tail).await?;
+            reading.move_to(reading.position.tail).await?;
         }
         Ok(reading)
     }
 
     pub fn check_written(&self) -> Result<()> {
-        if self.extent.is_bounded() { self.extent.check_written(&self.place) } else { Ok(()) }
+        if self.extent.is_bounded() { self.extent.check_written(&self.position) } else { Ok(()) }
     }
 
-    pub fn place(&self) -> Page {
-        self.place.clone()
+    pub fn position(&self) -> Page {
+        self.position.clone()
     }
 
     async fn move_to(&mut self, seq_num: u64) -> Result<()> {
         // Its place under the cap on subscriptions goes to the new one.
         self.pages = futures::stream::empty().boxed();
         self.extent.start = Start::SeqNum(seq_num);
-        let stream = StreamRef { name: self.name.clone(), id: Some(self.place.stream_id) };
+        let stream = StreamRef { name: self.name.clone(), id: Some(self.position.stream_id) };
         self.pages = self.caller.access.subscribe(stream, self.extent.read()).await?;
-        (self.place, self.is_following) = (first_page(&mut self.pages).await?, false);
+        (self.position, self.is_following) = (first_page(&mut self.pages).await?, false);
         Ok(())
     }
 
@@ -117,7 +93,7 @@ impl Reading {
             if let Some(rest) = self.rest.take() {
                 return Ok(self.deliver(rest));
             }
-            let is_at_tail = self.place.next_seq_num >= self.place.tail;
+            let is_at_tail = self.position.next_seq_num >= self.position.tail;
             if is_at_tail && self.extent.wait.is_zero() {
                 return Ok((!self.has_sent).then(|| self.heartbeat()));
             }
@@ -154,13 +130,13 @@ impl Reading {
 
     fn heartbeat(&mut self) -> Page {
         (self.has_sent, self.is_following, self.sent_at) = (true, true, Instant::now());
-        self.place()
+        self.position()
     }
 
     fn deliver(&mut self, mut page: Page) -> Option<Page> {
         self.rest = fit_batch(&mut page);
         self.extent.take(&mut page);
-        self.place = Page { chunks: Vec::new(), ..page };
+        self.position = Page { chunks: Vec::new(), ..page };
         let now = Instant::now();
         (self.has_sent, self.records_at, self.sent_at) = (true, now, now);
         (!page.chunks.is_empty()).then_some(page)
