@@ -10,20 +10,31 @@ use hyper_util::rt::TokioExecutor;
 
 /// A pool of connections. Clones share it.
 #[derive(Clone)]
-pub struct Http(Client<HttpConnector, Full<Bytes>>);
+pub struct Http {
+    client: Client<HttpConnector, Full<Bytes>>,
+    token: Option<String>,
+}
 
 impl Default for Http {
     fn default() -> Self {
         let mut connector = HttpConnector::new();
         connector.set_nodelay(true);
-        Self(Client::builder(TokioExecutor::new()).build(connector))
+        Self { client: Client::builder(TokioExecutor::new()).build(connector), token: None }
     }
 }
 
 impl Http {
+    /// It sends the token with every request.
+    pub fn with_token(token: &str) -> Self {
+        Self { token: Some(token.to_owned()), ..Self::default() }
+    }
+
     /// The answer, whatever its status.
-    pub async fn send(&self, request: Request<Bytes>) -> Result<Response<Bytes>> {
-        let (head, body) = self.0.request(request.map(Full::new)).await?.into_parts();
+    pub async fn send(&self, mut request: Request<Bytes>) -> Result<Response<Bytes>> {
+        if let Some(token) = &self.token {
+            request.headers_mut().insert("authorization", format!("Bearer {token}").parse()?);
+        }
+        let (head, body) = self.client.request(request.map(Full::new)).await?.into_parts();
         Ok(Response::from_parts(head, body.collect().await?.to_bytes()))
     }
 

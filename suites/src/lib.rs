@@ -24,4 +24,4 @@ pub use process::{Process, Signal, scratch_dir};
 pub use proxy::{Counters, Lag, Mode, Proxy};
 pub use s3::{ACCESS_KEY, REGION, S3, SECRET_KEY, StoredObject};
 pub use testbed::{Shape, Testbed};
-pub use wait::{PATIENCE, eventually};
+pub use wait::{PATIENCE, alone, eventually};

@@ -11,6 +11,7 @@ use nova_client::{
 };
 use tokio::time::{Instant, sleep, sleep_until};
 
+use crate::eventually;
 use crate::testbed::BUCKET;
 
 const CONCURRENCY: usize = 256;
@@ -119,4 +120,17 @@ pub async fn bodies(stream: &StreamHandle) -> Result<Vec<Vec<u8>>> {
         bodies.extend(page.records().map(|record| record.body.to_vec()));
     }
     Ok(bodies)
+}
+
+/// Waits until every chain serves and has settled all its flights.
+pub async fn settled(client: &Client) -> Result<()> {
+    eventually("every flight to settle", || async {
+        let chains = client.fleet().await?.chains;
+        ensure!(
+            chains.iter().all(|chain| chain.serving && chain.backlog_flights == 0),
+            "{chains:?}"
+        );
+        Ok(())
+    })
+    .await
 }

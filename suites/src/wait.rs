@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use tokio::sync::{Mutex, MutexGuard};
 use tokio::time::{Instant, sleep, timeout_at};
 
 /// How long to wait for what takes a moment on an idle machine.
@@ -22,4 +23,11 @@ where
             outcome => return outcome.with_context(gave_up),
         }
     }
+}
+
+/// A turn for a test that runs several servers. Two at once would starve each other on a small
+/// machine.
+pub async fn alone() -> MutexGuard<'static, ()> {
+    static TURN: Mutex<()> = Mutex::const_new(());
+    TURN.lock().await
 }

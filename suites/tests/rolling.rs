@@ -11,10 +11,10 @@ use nova_client::{
 use nova_suites::process::command;
 use nova_suites::tls::{Authority, TlsFiles};
 use nova_suites::{
-    Entrances, LOAD_BUCKET, Load, Novad, NovadOptions, Port, Process, eventually, scratch_dir,
+    Entrances, LOAD_BUCKET, Load, Novad, NovadOptions, Port, Process, alone, eventually,
+    scratch_dir,
 };
 use tempfile::TempDir;
-use tokio::sync::Mutex;
 
 const CONFIG: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../deploy/haproxy.cfg");
 const ROOT_TOKEN: &str = "the-root-token-of-this-suite";
@@ -101,9 +101,7 @@ impl Deployment {
 }
 
 async fn restart_each_star(stop: impl AsyncFn(&mut Novad) -> Result<()>) -> Result<()> {
-    // Two deployments at once would starve each other on a small machine.
-    static TURN: Mutex<()> = Mutex::const_new(());
-    let _alone = TURN.lock().await;
+    let _alone = alone().await;
     let (mut deployment, root) = (Deployment::start().await?, Secret::from(ROOT_TOKEN));
     let admin = Client::with_connections(vec![deployment.connect(&root)?], Default::default())?;
     let scope = |it| Scope::new(Names::Exact(LOAD_BUCKET.into()), Names::ALL, [it]);

@@ -34,7 +34,7 @@ pub async fn dev() -> (Novad, Nova) {
 pub async fn fleet<const STARS: usize>(store: &tempfile::TempDir) -> [Novad; STARS] {
     let mut stars = Vec::new();
     for _ in 0..STARS {
-        stars.push(Novad::start(&["--store", store.path().to_str().unwrap()]).await);
+        stars.push(Novad::on_directory(store.path(), &[]).await);
     }
     Nova::at(&[&stars[0]]).text("bucket create demo").await;
     stars[0].create("s").await;

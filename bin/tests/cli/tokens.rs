@@ -3,10 +3,8 @@
 use nova_suites::tls::{Authority, TlsFiles};
 use serde_json::json;
 
-use crate::harness::{Novad, soon};
+use crate::harness::{Novad, ROOT, soon};
 use crate::run::Nova;
-
-const ROOT: &str = "the-root-token";
 
 #[tokio::test]
 async fn tokens_are_created_used_listed_and_revoked() {
@@ -64,10 +62,7 @@ async fn https_verifies_the_authority_and_the_name() {
     let authority = Authority::new().unwrap();
     let files = TlsFiles::new(&authority, &["star.test"]).unwrap();
     let other = TlsFiles::new(&Authority::new().unwrap(), &["star.test"]).unwrap();
-    let flags = files.flags();
-    let mut arguments = vec!["--dev", "--auth-token", ROOT];
-    arguments.extend(flags.iter().flat_map(|(flag, path)| [*flag, path]));
-    let star = Novad::start(&arguments).await;
+    let star = Novad::with_tls(&files, &["--dev", "--auth-token", ROOT]).await;
     let plain = Nova::at(&[&star]).with("NOVA_TOKEN", ROOT).with("NOVA_RETRY_FOR", "0s");
     let nova = plain.with("NOVA_ENDPOINT", &format!("https://{}", star.address));
     let list = |ca: &std::path::Path| format!("bucket list --tls-ca {}", ca.display());

@@ -38,16 +38,6 @@ async fn round_trip(novad: &Novad, writers: &[Writer], records: &[Record]) {
     }
 }
 
-async fn on_directory(path: &Path, arguments: &[&str]) -> Novad {
-    Novad::start(&[&["--store", path.to_str().unwrap()], arguments].concat()).await
-}
-
-async fn with_stream(novad: Novad) -> Novad {
-    novad.post("/v1/buckets/demo", json!({})).await.expect(201);
-    novad.create("s").await;
-    novad
-}
-
 async fn wait_until_settled(novad: &Novad) {
     let settled = || async {
         let chain = &novad.get("/v1/fleet").await.expect(200)["chains"][0];
@@ -107,12 +97,13 @@ async fn a_seek_finds_the_first_of_equal_stamps_before_settle() {
 #[tokio::test]
 async fn a_seek_finds_the_first_of_equal_stamps_after_settle() {
     let store = scratch_dir().unwrap();
-    let novad = with_stream(on_directory(store.path(), &["--denorm-age-cap", "100ms"]).await).await;
+    let novad =
+        Novad::on_directory(store.path(), &["--denorm-age-cap", "100ms"]).await.with_stream().await;
     stamp_batches(&novad).await;
     wait_until_settled(&novad).await;
     check_seeks(&novad).await;
     drop(novad);
-    check_seeks(&on_directory(store.path(), &[]).await).await;
+    check_seeks(&Novad::on_directory(store.path(), &[]).await).await;
 }
 
 #[tokio::test]
@@ -236,7 +227,7 @@ fn has_files(directory: &Path) -> bool {
 async fn a_stream_trimmed_to_nothing_keeps_its_tail_through_audits_and_restarts() {
     let store = scratch_dir().unwrap();
     let eager = ["--denorm-age-cap", "100ms", "--audit-interval", "200ms"];
-    let mut novad = with_stream(on_directory(store.path(), &eager).await).await;
+    let mut novad = Novad::on_directory(store.path(), &eager).await.with_stream().await;
     let record = Record { timestamp: 77, ..Record::of(vec![7; BATCH_BYTES_MAX]) };
     novad.write(Writer::Grpc, "s", &[record]).await.unwrap();
     wait_until_settled(&novad).await;
@@ -253,7 +244,7 @@ async fn a_stream_trimmed_to_nothing_keeps_its_tail_through_audits_and_restarts(
 
     for _ in 0..2 {
         drop(novad);
-        novad = on_directory(store.path(), &eager).await;
+        novad = Novad::on_directory(store.path(), &eager).await;
         assert_eq!(novad.get("/v1/tail/demo/s").await.expect(200), trimmed);
         all_read(&novad, Read { end_seq_num: Some(1), ..Read::default() }, Ok(&[])).await;
         all_read(&novad, from(Start::SeqNum(0), 1), Err("trimmed 1")).await;

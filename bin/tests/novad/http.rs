@@ -3,14 +3,10 @@
 use serde_json::{Value, json};
 use tokio::io::AsyncWriteExt;
 
-use crate::harness::{Answer, Novad, response_head};
+use crate::harness::{Novad, column, response_head};
 
 const STREAM: &str = "/v1/streams/demo/s";
 const RECORDS: &str = "/v1/records/demo/s";
-
-fn column(rows: &Value, name: &str) -> Value {
-    rows.as_array().unwrap().iter().map(|row| row[name].clone()).collect()
-}
 
 #[tokio::test]
 async fn a_bucket_is_created_changed_listed_and_deleted() {
@@ -181,9 +177,8 @@ async fn a_read_and_a_plan_have_the_documented_shape() {
     let novad = Novad::dev(&[]).await;
     let record = json!({"body": "hi", "headers": [["k", "v"]], "timestamp": 5});
     let form = [("content-type", "application/x-www-form-urlencoded")];
-    let appended =
-        novad.send("POST", RECORDS, &form, json!({"records": [record]}).to_string()).await;
-    let stream_id = Answer::of(appended).await.expect(200)["stream_id"].clone();
+    let appended = novad.call_with("POST", RECORDS, &form, json!({"records": [record]})).await;
+    let stream_id = appended.expect(200)["stream_id"].clone();
     let records = json!([{"seq_num": 0, "timestamp": 5, "headers": [["k", "v"]], "body": "hi"}]);
     let page = json!({"records": records, "tail": 1, "next_seq_num": 1, "stream_id": stream_id});
     assert_eq!(novad.get(RECORDS).await.expect(200), page);
@@ -219,15 +214,14 @@ async fn a_stream_id_guards_every_verb() {
     ] {
         let path = format!("/v1/{verb}/demo/s");
         let guarded = |id: &Value| format!("{path}?stream_id={}", id.as_str().unwrap());
-        let text = |body: &Value| if body.is_null() { String::new() } else { body.to_string() };
-        novad.call(method, &guarded(&old), text(&body)).await.refused(404, "not_found", "");
+        novad.call(method, &guarded(&old), &body).await.refused(404, "not_found", "");
         if !body.is_null() {
             body["stream_id"] = old.clone();
             novad.call(method, &path, &body).await.refused(404, "not_found", "");
             novad.call(method, &guarded(&new), &body).await.refused(400, "invalid", "stream_id");
             body["stream_id"] = new.clone();
         }
-        novad.call(method, &guarded(&new), text(&body)).await.expect(200);
+        novad.call(method, &guarded(&new), &body).await.expect(200);
     }
 }
 
@@ -253,10 +247,8 @@ async fn the_openapi_document_has_what_the_handlers_take_and_give() {
 #[tokio::test]
 async fn a_web_page_cannot_drive_a_star() {
     let novad = Novad::dev(&[]).await;
-    let append = async |header| {
-        let body = json!({"records": [{}]}).to_string();
-        Answer::of(novad.send("POST", RECORDS, &[header], body).await).await
-    };
+    let append =
+        async |header| novad.call_with("POST", RECORDS, &[header], json!({"records": [{}]})).await;
     for origin in ["https://page.test", "null", "http://localhost:3000"] {
         append(("origin", origin)).await.refused(403, "forbidden", origin);
     }

@@ -1,29 +1,21 @@
 //! Requests that are too large, too deep or too slow.
 
-use bytes::Bytes;
 use http_body_util::Full;
 use hyper::Request;
-use hyper::client::conn::http2;
-use hyper_util::rt::{TokioExecutor, TokioIo};
 use tokio::io::AsyncReadExt;
 
-use crate::harness::{Answer, Novad, response_head, soon};
+use crate::harness::{Answer, Novad, over_http2, response_head, soon};
 
 const TAIL: &str = "/v1/tail/demo/s";
 
-async fn over_http2(novad: &Novad, path: &str, headers: &[(&str, &str)]) -> Answer {
-    let socket = TokioIo::new(novad.raw("").await);
-    let (mut calls, connection) = http2::handshake(TokioExecutor::new(), socket).await.unwrap();
-    tokio::spawn(connection);
+async fn get_over_http2(novad: &Novad, path: &str, headers: &[(&str, &str)]) -> Answer {
     let request = Request::get(format!("http://localhost{path}"));
     let request = headers.iter().fold(request, |request, &(k, v)| request.header(k, v));
-    let response = calls.send_request(request.body(Full::<Bytes>::default()).unwrap());
-    Answer::of(soon(response).await.unwrap()).await
+    over_http2(novad.raw("").await, request.body(Full::default()).unwrap()).await
 }
 
 async fn in_both_versions(novad: &Novad, path: &str, headers: &[(&str, &str)]) -> [Answer; 2] {
-    let http1 = Answer::of(novad.send("GET", path, headers, String::new()).await).await;
-    [http1, over_http2(novad, path, headers).await]
+    [novad.call_with("GET", path, headers, "").await, get_over_http2(novad, path, headers).await]
 }
 
 #[tokio::test]
@@ -38,7 +30,7 @@ async fn a_head_has_a_limit_on_its_size() {
     for answer in long_header.into_iter().chain(long_url) {
         answer.refused(431, "too_large", "16384");
     }
-    over_http2(&novad, TAIL, &[("cookie", &"x".repeat(40_000))]).await.expect(431);
+    get_over_http2(&novad, TAIL, &[("cookie", &"x".repeat(40_000))]).await.expect(431);
     let mut huge = novad.raw(format!("GET / HTTP/1.1\r\ncookie: {}", "x".repeat(66_000))).await;
     assert!(response_head(&mut huge).await.starts_with("HTTP/1.1 431"));
 }

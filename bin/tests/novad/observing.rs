@@ -6,7 +6,7 @@ use http_body_util::BodyExt;
 use nova_suites::{PATIENCE, scratch_dir};
 use serde_json::{Value, json};
 
-use crate::harness::{Answer, Novad, response_head, spawn};
+use crate::harness::{Novad, guarded, response_head, spawn};
 
 async fn scrape(novad: &Novad) -> String {
     let (head, body) = novad.send("GET", "/metrics", &[], String::new()).await.into_parts();
@@ -36,19 +36,11 @@ async fn a_scrape_shows_the_stars_work_and_the_edges_caps() {
 
 #[tokio::test]
 async fn a_scrape_needs_the_monitor_op() {
-    const ROOT: &str = "the-root-token-of-this-test";
-    let novad = Novad::start(&["--dev", "--auth-token", ROOT]).await;
-    let call = async |method, path: &str, token: &str, body: String| {
-        let bearer = format!("Bearer {token}");
-        Answer::of(novad.send(method, path, &[("authorization", &bearer)], body).await).await
-    };
+    let novad = guarded(&[]).await;
     novad.get("/metrics").await.expect(401);
     for (op, status) in [("monitor", 200), ("read", 403)] {
-        let scope = json!({"ops": [op]}).to_string();
-        let issued = call("POST", &format!("/v1/tokens/{op}"), ROOT, scope).await.expect(201);
-        call("GET", "/metrics", issued["token"].as_str().unwrap(), String::new())
-            .await
-            .expect(status);
+        let token = novad.issue(op, json!({"ops": [op]})).await;
+        novad.call_as(&token, "GET", "/metrics", "").await.expect(status);
     }
 }
 

@@ -4,13 +4,7 @@ use anyhow::ensure;
 use nova_suites::{PATIENCE, Signal, eventually, scratch_dir};
 use serde_json::json;
 
-use crate::harness::{Novad, READERS, Record, WRITERS, spawn};
-
-pub async fn refuses(arguments: &[&str], cause: &str) {
-    let mut novad = spawn(arguments, &[]);
-    assert!(!novad.exited_within(PATIENCE).await.unwrap().success(), "{arguments:?}");
-    assert!(novad.log().contains(cause), "{arguments:?} gave:\n{}", novad.log());
-}
+use crate::harness::{Novad, READERS, Record, WRITERS, refuses, spawn};
 
 #[tokio::test]
 async fn without_a_token_it_refuses_to_listen_beyond_loopback() {
@@ -103,12 +97,8 @@ async fn a_draining_star_serves_and_is_not_ready() {
 #[tokio::test]
 async fn stars_that_share_a_directory_serve_each_others_streams() {
     let store = scratch_dir().unwrap();
-    let store = ["--store", store.path().to_str().unwrap()];
-    let holder = Novad::start(&store).await;
-    holder.post("/v1/buckets/demo", json!({})).await.expect(201);
-    holder.create("s").await;
-    let other = Novad::start(&store).await;
-
+    let holder = Novad::on_directory(store.path(), &[]).await.with_stream().await;
+    let other = Novad::on_directory(store.path(), &[]).await;
     let record = Record::of("x".repeat(600_000));
     for (writer, reader) in WRITERS.into_iter().zip(READERS) {
         let seq_num = other.write(writer, "s", std::slice::from_ref(&record)).await.unwrap();

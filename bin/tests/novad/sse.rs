@@ -124,13 +124,12 @@ async fn the_last_event_carries_the_error() {
 #[tokio::test]
 async fn a_stream_that_is_unavailable_answers_200_and_retry() {
     let store = nova_suites::scratch_dir().unwrap();
-    let store = ["--store", store.path().to_str().unwrap()];
-    let express = Novad::start(&[&store[..], &["--s3-express-buckets", "a=a,b=b"]].concat()).await;
+    let express = Novad::on_directory(store.path(), &["--s3-express-buckets", "a=a,b=b"]).await;
     express.post("/v1/buckets/demo", json!({"defaults": {"class": "express"}})).await.expect(201);
     express.create("s").await;
     drop(express);
 
-    let without_express = Novad::start(&store).await;
+    let without_express = Novad::on_directory(store.path(), &[]).await;
     let (read, events) =
         tokio::join!(without_express.get("/v1/records/demo/s"), without_express.events("s", None));
     assert_eq!(read.headers["retry-after"], "1");

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use bytes::Bytes;
 use http_body_util::Full;
 use hyper::Request;
-use hyper::client::conn::{http1, http2};
-use hyper_util::rt::{TokioExecutor, TokioIo};
+use hyper::client::conn::http1;
+use hyper_util::rt::TokioIo;
 use nova_suites::tls::{Authority, TlsFiles};
 use nova_suites::{eventually, scratch_dir};
 use rustls::crypto::aws_lc_rs;
@@ -19,16 +19,9 @@ use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
 use tokio_rustls::client::TlsStream;
 
-use crate::harness::{Answer, Novad, soon};
-use crate::process::refuses;
+use crate::harness::{Answer, Novad, over_http2, refuses, soon};
 
 const NAMES: &[&str] = &["localhost", "127.0.0.1"];
-
-async fn start(files: &TlsFiles, arguments: &[&str]) -> Novad {
-    let flags = files.flags();
-    let flags = flags.iter().flat_map(|(flag, path)| [*flag, path]);
-    Novad::start(&flags.chain(arguments.iter().copied()).collect::<Vec<_>>()).await
-}
 
 async fn connect(
     novad: &Novad,
@@ -48,12 +41,9 @@ async fn connect(
 }
 
 async fn call(novad: &Novad, trusted: &Authority, method: &str, path: &str, body: &str) -> Answer {
-    let socket = TokioIo::new(connect(novad, trusted, "h2").await.unwrap());
-    let (mut calls, connection) = http2::handshake(TokioExecutor::new(), socket).await.unwrap();
-    tokio::spawn(connection);
+    let socket = connect(novad, trusted, "h2").await.unwrap();
     let request = Request::builder().method(method).uri(format!("https://localhost{path}"));
-    let request = request.body(Full::<Bytes>::from(body.to_owned())).unwrap();
-    Answer::of(soon(calls.send_request(request)).await.unwrap()).await
+    over_http2(socket, request.body(body.to_owned().into()).unwrap()).await
 }
 
 #[tokio::test]
@@ -64,7 +54,7 @@ async fn the_port_speaks_both_versions_of_http_and_tells_a_plain_client_to_use_t
         let pem = std::fs::read_to_string(path).unwrap();
         std::fs::write(path, format!("\u{feff}{}", pem.trim().replace('\n', "\r\n"))).unwrap();
     }
-    let novad = start(&files, &["--dev"]).await;
+    let novad = Novad::with_tls(&files, &["--dev"]).await;
     call(&novad, &authority, "GET", "/v1/buckets/demo", "").await.expect(200);
 
     let socket = TokioIo::new(connect(&novad, &authority, "http/1.1").await.unwrap());
@@ -79,7 +69,7 @@ async fn the_port_speaks_both_versions_of_http_and_tells_a_plain_client_to_use_t
 #[tokio::test]
 async fn a_handshake_that_stalls_is_closed() {
     let files = TlsFiles::new(&Authority::new().unwrap(), NAMES).unwrap();
-    let novad = start(&files, &["--dev"]).await;
+    let novad = Novad::with_tls(&files, &["--dev"]).await;
     for mut stalled in [novad.raw("").await, novad.raw([0x16, 3, 1]).await] {
         assert_eq!(soon(stalled.read(&mut [0])).await.unwrap(), 0);
     }
@@ -89,7 +79,7 @@ async fn a_handshake_that_stalls_is_closed() {
 async fn new_certificates_are_taken_up_and_broken_ones_are_not() {
     let (old, new) = (Authority::new().unwrap(), Authority::new().unwrap());
     let files = TlsFiles::new(&old, NAMES).unwrap();
-    let novad = start(&files, &["--dev"]).await;
+    let novad = Novad::with_tls(&files, &["--dev"]).await;
     let mut opened_before = connect(&novad, &old, "http/1.1").await.unwrap();
 
     let renewed = new.issue(NAMES).unwrap();
@@ -141,14 +131,14 @@ async fn forwards(
     let store = scratch_dir().unwrap();
     let store = ["--store", store.path().to_str().unwrap()];
     let files = [TlsFiles::new(issuer, names).unwrap(), TlsFiles::new(trusted, NAMES).unwrap()];
-    let holder = start(&files[0], &store).await;
+    let holder = Novad::with_tls(&files[0], &store).await;
     let append = json!({"records": [{"body": "x".repeat(600_000)}]}).to_string();
     call(&holder, issuer, "POST", "/v1/buckets/b", r#"{"create_on_append": true}"#)
         .await
         .expect(201);
     call(&holder, issuer, "POST", "/v1/records/b/s", &append).await.expect(200);
 
-    let other = start(&files[1], &[&store, arguments].concat()).await;
+    let other = Novad::with_tls(&files[1], &[&store, arguments].concat()).await;
     let appended = call(&other, trusted, "POST", "/v1/records/b/s", &append).await;
     let fleet = call(&other, trusted, "GET", "/v1/fleet", "").await;
     let is_forwarded =

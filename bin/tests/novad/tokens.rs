@@ -1,36 +1,9 @@
 //! Tokens over HTTP.
 
 use nova_suites::eventually;
-use serde_json::{Value, json};
+use serde_json::json;
 
-use crate::harness::{Answer, Novad};
-
-pub const ROOT: &str = "the-root-token";
-
-/// With a root token, and the empty stream `demo/s`.
-pub async fn guarded(arguments: &[&str]) -> Novad {
-    let star = Novad::start(&[&["--dev", "--auth-token", ROOT], arguments].concat()).await;
-    star.call_as(ROOT, "POST", "/v1/streams/demo/s", "").await.expect(201);
-    star
-}
-
-impl Novad {
-    pub async fn call_as(
-        &self,
-        token: &str,
-        method: &str,
-        path: &str,
-        body: impl ToString,
-    ) -> Answer {
-        let headers = [("authorization", &*format!("Bearer {token}"))];
-        Answer::of(self.send(method, path, &headers, body.to_string()).await).await
-    }
-
-    pub async fn issue(&self, id: &str, grant: Value) -> String {
-        let issued = self.call_as(ROOT, "POST", &format!("/v1/tokens/{id}"), grant).await;
-        issued.expect(201)["token"].as_str().unwrap().to_owned()
-    }
-}
+use crate::harness::{Answer, Novad, ROOT, guarded};
 
 #[tokio::test]
 async fn a_token_is_listed_as_it_was_asked_for_and_without_its_secret() {

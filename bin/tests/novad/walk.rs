@@ -9,8 +9,7 @@ use prost_types::FileDescriptorSet;
 use serde_json::json;
 
 use self::Need::*;
-use crate::harness::{Answer, Novad};
-use crate::tokens::{ROOT, guarded};
+use crate::harness::{Novad, ROOT, guarded};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Need {
@@ -135,8 +134,7 @@ async fn every_route_needs_its_token() {
             let (need, body) = route(&method, &path);
             for (authorization, due) in callers.against(need) {
                 let headers = headers(&authorization);
-                let answer =
-                    Answer::of(star.send(&method, &path, &headers, body.into()).await).await;
+                let answer = star.call_with(&method, &path, &headers, body).await;
                 let verdict = match answer.status {
                     401 => Verdict::Unauthenticated,
                     403 => Verdict::Forbidden,

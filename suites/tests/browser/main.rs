@@ -5,7 +5,6 @@ mod browser;
 use std::ops::Range;
 
 use anyhow::{Context, Result, ensure};
-use hyper::Request;
 use nova_suites::http::Http;
 use nova_suites::{Novad, NovadOptions, eventually, scratch_dir};
 use serde_json::{Value, json};
@@ -46,11 +45,9 @@ impl Scene {
 }
 
 async fn call(star: &Novad, method: &str, path: &str, body: Value) -> Result<Value> {
-    let request = Request::builder().method(method).uri(star.url() + path);
-    let request = request.header("authorization", format!("Bearer {ROOT_TOKEN}"));
-    let response = Http::default().send(request.body(body.to_string().into())?).await?;
-    ensure!(response.status().is_success(), "{method} {path}: {response:?}");
-    Ok(serde_json::from_slice(response.body()).unwrap_or_default())
+    let (http, url) = (Http::with_token(ROOT_TOKEN), star.url() + path);
+    let answer = http.call(method.parse()?, &url, body.to_string()).await?;
+    Ok(serde_json::from_slice(&answer).unwrap_or_default())
 }
 
 /// It looks like an event's end and the start of another.

@@ -6,10 +6,8 @@ use anyhow::Result;
 use nova_client::{Class, ProducerOptions, Read};
 use nova_suites::scenario::outage::{self, PRODUCERS, RSS_BYTES_MAX, Transport};
 use nova_suites::scenario::puts::{self, PUTS_PER_SECOND_MAX, STREAMS};
-use nova_suites::{Shape, streams};
+use nova_suites::{Shape, alone, streams};
 use tokio::time::sleep;
-
-use crate::alone;
 
 #[tokio::test(flavor = "multi_thread")]
 async fn an_idle_fleet_makes_no_puts() -> Result<()> {

@@ -6,10 +6,8 @@ use anyhow::Result;
 use nova_client::Class;
 use nova_suites::scenario::zones::ExpressStream;
 use nova_suites::testbed::ZONES;
-use nova_suites::{Load, Mode, Shape, eventually, streams};
+use nova_suites::{Load, Mode, Shape, alone, eventually, streams};
 use tokio::time::sleep;
-
-use crate::alone;
 
 #[tokio::test(flavor = "multi_thread")]
 async fn appends_go_on_while_any_one_zone_hangs() -> Result<()> {

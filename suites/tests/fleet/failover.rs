@@ -5,10 +5,8 @@ use std::time::Duration;
 use anyhow::Result;
 use nova_client::Class;
 use nova_suites::scenario::failover::{self, Fault};
-use nova_suites::{Load, Mode, Shape};
+use nova_suites::{Load, Mode, Shape, alone};
 use tokio::time::sleep;
-
-use crate::alone;
 
 async fn survives_each_fault(class: Class) -> Result<()> {
     let _alone = alone().await;

@@ -5,11 +5,9 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use nova_client::{Api, Batch, Class, Read, StreamRef};
 use nova_suites::testbed::{STANDARD_BUCKET, ZONES};
-use nova_suites::{Lag, Mode, PATIENCE, Proxy, Shape, Signal, Testbed, eventually, streams};
+use nova_suites::{Lag, Mode, PATIENCE, Proxy, Shape, Signal, Testbed, alone, eventually, streams};
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
-
-use crate::alone;
 
 const SLEEPER: usize = 0;
 const SUCCESSOR: usize = 1;

@@ -9,11 +9,3 @@ mod late_writer;
 mod placement;
 mod readers;
 mod upload;
-
-use tokio::sync::{Mutex, MutexGuard};
-
-/// A test runs up to five servers, so two tests at once would starve each other on a small machine.
-async fn alone() -> MutexGuard<'static, ()> {
-    static TURN: Mutex<()> = Mutex::const_new(());
-    TURN.lock().await
-}

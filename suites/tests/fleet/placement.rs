@@ -4,9 +4,7 @@ use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, ensure};
 use nova_client::Class;
-use nova_suites::{Shape, Testbed, eventually, streams};
-
-use crate::alone;
+use nova_suites::{Shape, Testbed, alone, eventually, streams};
 
 const STREAMS: usize = 45;
 

@@ -6,12 +6,10 @@ use anyhow::{Context, Result, ensure};
 use nova_client::{Class, Read, Subscription};
 use nova_suites::scenario::outage::RSS_BYTES_MAX;
 use nova_suites::testbed::BUCKET;
-use nova_suites::{Load, PATIENCE, Shape, Signal, streams};
+use nova_suites::{Load, PATIENCE, Shape, Signal, alone, streams};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::net::TcpStream;
 use tokio::time::timeout;
-
-use crate::alone;
 
 const RECORD_BYTES: usize = 64 << 10;
 

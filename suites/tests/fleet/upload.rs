@@ -6,13 +6,11 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use nova_client::Class;
 use nova_suites::testbed::BUCKET;
-use nova_suites::{Novad, PATIENCE, Shape, nova, process, streams};
+use nova_suites::{Novad, PATIENCE, Shape, alone, nova, process, streams};
 use tokio::io::AsyncWriteExt;
 use tokio::process::Command;
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
-
-use crate::alone;
 
 const KILLS: usize = 6;
 const LINES_PER_WRITE: usize = 200;

@@ -3,12 +3,11 @@
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use hyper::Request;
 use nova_suites::http::Http;
 use nova_suites::process::command;
 use nova_suites::{NovadOptions, Process, scratch_dir};
 
-const AUTHORIZATION: &str = "Bearer the-root-token-of-the-openapi-suite";
+const ROOT_TOKEN: &str = "the-root-token-of-the-openapi-suite";
 const TIME_MAX: Duration = Duration::from_secs(600);
 const HOOKS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/openapi/hooks.py");
 const SETTINGS: &str = include_str!("schemathesis.toml");
@@ -17,17 +16,14 @@ const SETTINGS: &str = include_str!("schemathesis.toml");
 async fn check(parameters: &str, arguments: &[&str]) -> Result<()> {
     let scratch = scratch_dir()?;
     let mut star = NovadOptions::on_directory(&scratch.path().join("store"))
-        .flag("--auth-token", AUTHORIZATION.trim_start_matches("Bearer "))
+        .flag("--auth-token", ROOT_TOKEN)
         .flag("--s3-express-buckets", "a=a,b=b")
         .start()
         .await?;
     let records = r#"{"records": [{"body": "a", "headers": [["k", "v"]]},
         {"body_base64": "/w==", "headers_base64": [["/w==", ""]]}]}"#;
     for (path, body) in [("buckets/b", ""), ("streams/b/s", ""), ("records/b/s", records)] {
-        let request = Request::post(format!("{}/v1/{path}", star.url()));
-        let request = request.header("authorization", AUTHORIZATION).body(body.into())?;
-        let response = Http::default().send(request).await?;
-        ensure!(response.status().is_success(), "{path}: {response:?}");
+        Http::with_token(ROOT_TOKEN).post(&format!("{}/v1/{path}", star.url()), body).await?;
     }
 
     std::fs::write(scratch.path().join("schemathesis.toml"), [SETTINGS, parameters].concat())?;
@@ -35,7 +31,7 @@ async fn check(parameters: &str, arguments: &[&str]) -> Result<()> {
     run.current_dir(scratch.path()).env("HOME", scratch.path());
     run.env("SCHEMATHESIS_HOOKS", HOOKS).env("PYTHONDONTWRITEBYTECODE", "1");
     run.args(["run", &format!("{}/openapi.json", star.url())]).args(arguments);
-    run.args(["--header", &format!("Authorization: {AUTHORIZATION}")]);
+    run.args(["--header", &format!("Authorization: Bearer {ROOT_TOKEN}")]);
     let mut run = Process::spawn("schemathesis", run)?;
     ensure!(run.exited_within(TIME_MAX).await?.success(), "{}", run.log());
     star.ensure_running()

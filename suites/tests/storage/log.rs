@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use nova_client::{Ack, Api, Batch, BucketOptions, Class, Client, Connection, Read, Start};
 use nova_client::{ErrorKind, StreamName, StreamRef};
 use nova_suites::testbed::BUCKET;
-use nova_suites::{Novad, PATIENCE, eventually, streams};
+use nova_suites::{Novad, PATIENCE, streams};
 
 pub fn client(star: &Novad) -> Result<Client> {
     Ok(Client::connect([star.url()])?)
@@ -22,15 +22,7 @@ pub async fn create_bucket(star: &Novad) -> Result<()> {
 }
 
 pub async fn settled(star: &Novad) -> Result<()> {
-    eventually("every flight to settle", || async {
-        let chains = client(star)?.fleet().await?.chains;
-        ensure!(
-            chains.iter().all(|chain| chain.serving && chain.backlog_flights == 0),
-            "{chains:?}"
-        );
-        Ok(())
-    })
-    .await
+    streams::settled(&client(star)?).await
 }
 
 /// Fails unless a star answered `corrupt`.

@@ -2,18 +2,16 @@
 
 mod events;
 mod interfaces;
+mod port;
+mod tokens;
 
+use std::ops::Deref;
+use std::path::Path;
 use std::time::Duration;
 
-use anyhow::{Context, ensure};
-use bytes::Bytes;
-use http_body_util::{BodyExt, Full};
-use hyper::body::Incoming;
-use hyper::{HeaderMap, Request, Response};
-use hyper_util::client::legacy::Client;
-use hyper_util::client::legacy::connect::HttpConnector;
-use hyper_util::rt::TokioExecutor;
+use anyhow::ensure;
 use nova_proto::v1::nova_client::NovaClient;
+use nova_suites::tls::TlsFiles;
 use nova_suites::{PATIENCE, Process, eventually};
 use serde_json::{Value, json};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -22,22 +20,24 @@ use tonic::transport::{Channel, Endpoint};
 
 pub use self::events::{Event, Events};
 pub use self::interfaces::{READERS, Reader, Record, WRITERS, Writer, stream};
+pub use self::port::{Answer, Port, column, over_http2};
+pub use self::tokens::{ROOT, guarded};
 
 /// Long enough for a wrong answer to arrive. A slow machine can only make such a check pass.
 pub const MOMENT: Duration = Duration::from_millis(200);
 
+/// A star. It derefs to its own port, which it calls without a token.
 pub struct Novad {
     pub process: Process,
-    pub address: String,
-    http: Client<HttpConnector, Full<Bytes>>,
+    port: Port,
 }
 
-#[derive(Debug)]
-pub struct Answer {
-    pub status: u16,
-    pub headers: HeaderMap,
-    /// Null if the body is not JSON.
-    pub json: Value,
+impl Deref for Novad {
+    type Target = Port;
+
+    fn deref(&self) -> &Port {
+        &self.port
+    }
 }
 
 /// Fails the test instead of hanging it.
@@ -49,6 +49,13 @@ pub fn spawn(arguments: &[&str], variables: &[(&str, &str)]) -> Process {
     let mut command = nova_suites::process::command(env!("CARGO_BIN_EXE_novad"));
     command.args(arguments).env("NOVA_LISTEN", "127.0.0.1:0").envs(variables.iter().copied());
     Process::spawn("novad", command).unwrap()
+}
+
+/// Checks that `novad` does not start, and names `cause`.
+pub async fn refuses(arguments: &[&str], cause: &str) {
+    let mut novad = spawn(arguments, &[]);
+    assert!(!novad.exited_within(PATIENCE).await.unwrap().success(), "{arguments:?}");
+    assert!(novad.log().contains(cause), "{arguments:?} gave:\n{}", novad.log());
 }
 
 impl Novad {
@@ -65,10 +72,24 @@ impl Novad {
 
     pub async fn when_ready(process: Process) -> Self {
         process.wait_for_log(": ready\n").await.unwrap();
-        let log = process.log();
-        let (_, rest) = log.split_once("listening on ").context(log.clone()).unwrap();
-        let address = rest.lines().next().unwrap().to_owned();
-        Self { process, address, http: Client::builder(TokioExecutor::new()).build_http() }
+        Self { port: Port::announced(&process.log(), "listening on "), process }
+    }
+
+    pub async fn on_directory(store: &Path, arguments: &[&str]) -> Self {
+        Self::start(&[&["--store", store.to_str().unwrap()], arguments].concat()).await
+    }
+
+    pub async fn with_tls(files: &TlsFiles, arguments: &[&str]) -> Self {
+        let flags = files.flags();
+        let flags = flags.iter().flat_map(|(flag, path)| [*flag, path]);
+        Self::start(&flags.chain(arguments.iter().copied()).collect::<Vec<_>>()).await
+    }
+
+    /// Gives a new store the empty stream `demo/s`.
+    pub async fn with_stream(self) -> Self {
+        self.post("/v1/buckets/demo", json!({})).await.expect(201);
+        self.create("s").await;
+        self
     }
 
     /// Creates a stream in `demo`, and gives its `stream_id`.
@@ -89,31 +110,6 @@ impl Novad {
 
     pub async fn trim(&self, seq_num: u64) -> Value {
         self.post("/v1/trim/demo/s", json!({"seq_num": seq_num})).await.expect(200)
-    }
-
-    pub async fn get(&self, path: &str) -> Answer {
-        self.call("GET", path, "").await
-    }
-
-    pub async fn post(&self, path: &str, body: Value) -> Answer {
-        self.call("POST", path, body).await
-    }
-
-    pub async fn call(&self, method: &str, path: &str, body: impl ToString) -> Answer {
-        Answer::of(self.send(method, path, &[], body.to_string()).await).await
-    }
-
-    pub async fn send(
-        &self,
-        method: &str,
-        path: &str,
-        headers: &[(&str, &str)],
-        body: String,
-    ) -> Response<Incoming> {
-        let request =
-            Request::builder().method(method).uri(format!("http://{}{path}", self.address));
-        let request = headers.iter().fold(request, |request, &(k, v)| request.header(k, v));
-        soon(self.http.request(request.body(body.into()).unwrap())).await.unwrap()
     }
 
     /// A connection on which these bytes have been sent.
@@ -156,27 +152,4 @@ pub async fn response_head(socket: &mut TcpStream) -> String {
         head.push(soon(socket.read_u8()).await.unwrap().into());
     }
     head
-}
-
-impl Answer {
-    pub async fn of(response: Response<Incoming>) -> Self {
-        let (head, body) = response.into_parts();
-        let json = serde_json::from_slice(&soon(body.collect()).await.unwrap().to_bytes());
-        Self { status: head.status.as_u16(), headers: head.headers, json: json.unwrap_or_default() }
-    }
-
-    #[track_caller]
-    pub fn expect(self, status: u16) -> Value {
-        assert_eq!(self.status, status, "{}", self.json);
-        self.json
-    }
-
-    /// Checks an error, and that its message has `cause` in it.
-    #[track_caller]
-    pub fn refused(self, status: u16, code: &str, cause: &str) -> Value {
-        let error = self.expect(status);
-        assert_eq!(error["code"], code, "{error}");
-        assert!(error["message"].as_str().unwrap().contains(cause), "{error} lacks {cause:?}");
-        error
-    }
 }

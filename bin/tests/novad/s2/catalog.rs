@@ -2,7 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::{Star, bodies, each};
+use super::{Star, bodies};
+use crate::harness::column;
 
 const WEEK_SECONDS: u64 = 7 * 24 * 3600;
 
@@ -77,7 +78,7 @@ async fn a_list_passes_over_buckets_that_an_sdk_could_not_name() {
     let Star { novad: _novad, s2, nova } = Star::start(&[]).await;
     nova.call("POST", "/v1/buckets/dash-at-the-end-", json!({})).await.expect(201);
     let listed = s2.get("/v1/basins?limit=1").await.expect(200);
-    assert_eq!(each(&listed["basins"], "name"), json!(["the-basin"]));
+    assert_eq!(column(&listed["basins"], "name"), json!(["the-basin"]));
     let demo = s2.call_with("GET", "/v1/streams", &[("s2-basin", "demo")], Value::Null).await;
     assert_eq!(demo.expect(200), json!({"streams": [], "has_more": false}));
 }

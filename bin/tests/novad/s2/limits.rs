@@ -7,8 +7,8 @@ use http_body_util::BodyExt;
 use s2_api::v1::stream::proto::ReadBatch;
 use serde_json::{Value, json};
 
-use super::{RECORDS, Star, bodies, each};
-use crate::harness::{Answer, soon, spawn};
+use super::{RECORDS, Star, bodies};
+use crate::harness::{Answer, column, refuses, soon};
 
 const MIB: usize = 1 << 20;
 
@@ -33,7 +33,7 @@ async fn a_record_counts_for_eight_more_bytes_than_in_nova() {
     }
     for seq_num in 0..4 {
         let read = s2.get(&format!("{RECORDS}?seq_num={seq_num}")).await.expect(200);
-        assert_eq!(each(&read["records"], "seq_num"), json!([seq_num]), "one record fits a read");
+        assert_eq!(column(&read["records"], "seq_num"), json!([seq_num]), "one record fits a read");
     }
     let mut batches = s2.session("GET", "?seq_num=0&count=9", "").await;
     for seq_num in 0..4 {
@@ -116,9 +116,7 @@ async fn without_a_token_only_this_machine_and_no_web_page_may_call() {
         let answer = s2.call_with("DELETE", "/v1/streams/s", &[header], Value::Null).await;
         answer.refused(403, "permission_denied", "page.test");
     }
-    let mut exposed = spawn(&["--dev", "--s2-listen", "0.0.0.0:0"], &[]);
-    assert!(!exposed.exited_within(nova_suites::PATIENCE).await.unwrap().success());
-    assert!(exposed.log().contains("--auth-token"), "{}", exposed.log());
+    refuses(&["--dev", "--s2-listen", "0.0.0.0:0"], "--auth-token").await;
 }
 
 #[tokio::test]

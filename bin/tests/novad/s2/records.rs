@@ -5,8 +5,8 @@ use nova_suites::Signal;
 use s2_api::v1::stream::proto::{AppendAck, ReadBatch};
 use serde_json::{Value, json};
 
-use super::{RECORDS, Star, bodies, each, fence, frame, trim};
-use crate::harness::soon;
+use super::{RECORDS, Star, bodies, fence, frame, trim};
+use crate::harness::{column, soon};
 
 fn seq_nums(batch: &ReadBatch) -> Vec<u64> {
     batch.records.iter().map(|record| record.seq_num).collect()
@@ -28,9 +28,9 @@ async fn both_apis_read_what_either_appended() {
     assert_eq!(nova.get(ours).await.expect(200)["records"], expected);
     let all = format!("{RECORDS}?seq_num=0");
     let read = s2.call_with("GET", &all, &base64, Value::Null).await.expect(200);
-    assert_eq!(each(&read["records"], "body"), json!(["/gA=", "w6k="]));
+    assert_eq!(column(&read["records"], "body"), json!(["/gA=", "w6k="]));
     assert_eq!(read["tail"], json!({"seq_num": 2, "timestamp": 6}));
-    assert_eq!(each(&s2.get(&all).await.json["records"], "body"), json!(["\u{fffd}\0", "é"]));
+    assert_eq!(column(&s2.get(&all).await.json["records"], "body"), json!(["\u{fffd}\0", "é"]));
 }
 
 #[tokio::test]
@@ -42,7 +42,7 @@ async fn commands_take_a_place_and_act_for_both_apis() {
     assert_eq!(json!([tail["trim_point"], tail["tail"]]), json!([3, 5]));
     nova.get("/v1/records/the-basin/s?seq_num=0").await.refused(416, "trimmed", "3");
     let read = s2.get(&format!("{RECORDS}?seq_num=0")).await.expect(200);
-    assert_eq!(each(&read["records"], "body"), json!(["new", "b"]), "S2 skips what is trimmed");
+    assert_eq!(column(&read["records"], "body"), json!(["new", "b"]), "S2 skips what is trimmed");
 
     let deposed = json!({"records": [trim(99)], "fencing_token": "old"});
     let refused = s2.call("POST", RECORDS, deposed.clone()).await;
@@ -74,7 +74,7 @@ async fn a_session_acknowledges_what_it_stored_before_it_fails() {
         assert_eq!(answers.failure().await.expect(status).pointer(field), Some(&value));
     }
     let read = s2.get(&format!("{RECORDS}?seq_num=0")).await.expect(200);
-    assert_eq!(each(&read["records"], "body"), json!(["a", "a", "a"]));
+    assert_eq!(column(&read["records"], "body"), json!(["a", "a", "a"]));
 }
 
 #[tokio::test]

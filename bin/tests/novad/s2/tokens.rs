@@ -3,7 +3,8 @@
 use s2_api::v1::stream::proto::ReadBatch;
 use serde_json::{Value, json};
 
-use super::{BASIN, Port, RECORDS, ROOT_TOKEN, Star, bodies, each, fence, trim};
+use super::{BASIN, RECORDS, Star, bodies, fence, trim};
+use crate::harness::{Port, ROOT, column};
 
 /// Every route, with a body that it takes.
 fn routes() -> Vec<(&'static str, &'static str, Value)> {
@@ -25,7 +26,7 @@ fn routes() -> Vec<(&'static str, &'static str, Value)> {
 }
 
 async fn guarded() -> Star {
-    Star::start(&["--auth-token", ROOT_TOKEN]).await
+    Star::start(&["--auth-token", ROOT]).await
 }
 
 async fn issue(s2: &Port, request: Value) -> Port {
@@ -65,7 +66,7 @@ async fn every_route_is_closed_to_a_token_for_something_else() {
         for (method, path, body) in routes() {
             let answer = holder.call(method, path, body).await;
             match (method, path) {
-                ("GET", "/v1/basins") => assert_eq!(each(&answer.json["basins"], "name"), listed),
+                ("GET", "/v1/basins") => assert_eq!(column(&answer.json["basins"], "name"), listed),
                 _ => drop(answer.refused(403, "permission_denied", "token")),
             }
         }
@@ -124,7 +125,7 @@ async fn a_scope_that_nova_cannot_express_is_refused() {
         s2.call("POST", "/v1/access-tokens", request).await.refused(422, "invalid", named);
     }
     let listed = s2.get("/v1/access-tokens").await.expect(200);
-    assert_eq!(each(&listed["access_tokens"], "id"), json!(["root"]));
+    assert_eq!(column(&listed["access_tokens"], "id"), json!(["root"]));
 }
 
 #[tokio::test]
@@ -135,7 +136,7 @@ async fn a_list_has_the_tokens_of_both_apis_and_the_root_in_order() {
     with_ops(&s2, "z", json!(["read"])).await;
     for (after, id, has_more) in [("", "a", true), ("a", "root", true), ("root", "z", false)] {
         let page = s2.get(&format!("/v1/access-tokens?limit=1&start_after={after}")).await.json;
-        assert_eq!(each(&page["access_tokens"], "id"), json!([id]));
+        assert_eq!(column(&page["access_tokens"], "id"), json!([id]));
         assert_eq!(page["has_more"], has_more);
     }
     let scope = &s2.get("/v1/access-tokens").await.json["access_tokens"][0]["scope"];
@@ -159,7 +160,7 @@ async fn an_auto_prefix_is_added_unseen_and_a_revocation_ends_a_session() {
     }
     user.append(bodies(&["mine"])).await.expect(200);
     let names = async |port: &Port, query| {
-        each(&port.get(&format!("/v1/streams{query}")).await.expect(200)["streams"], "name")
+        column(&port.get(&format!("/v1/streams{query}")).await.expect(200)["streams"], "name")
     };
     assert_eq!(names(&user, "").await, json!(["r", "s"]));
     assert_eq!(names(&user, "?start_after=r").await, json!(["s"]));
