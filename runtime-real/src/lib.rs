@@ -22,6 +22,6 @@ pub use tls::{Tls, TlsError, TlsOptions};
 pub const ENCODED_BATCH_BYTES_MAX: usize = BATCH_BYTES_MAX + BATCH_BYTES_MAX / 16;
 
 /// Some editors start a text file with a byte order mark.
-fn without_bom(text: &[u8]) -> &[u8] {
+pub fn without_bom(text: &[u8]) -> &[u8] {
     text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text)
 }

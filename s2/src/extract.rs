@@ -8,6 +8,7 @@ use axum::http::HeaderMap;
 use axum::http::request::Parts;
 use nova_model::{BucketName, StreamName};
 use nova_runtime_real::server::{SMALL_BODY_BYTES_MAX, read_body};
+use nova_runtime_real::without_bom;
 use s2_api::v1::error::ErrorCode;
 use serde::de::DeserializeOwned;
 
@@ -99,7 +100,8 @@ impl<S: Sync, T: DeserializeOwned> FromRequest<S> for Fields<T> {
         let algorithm = compression::of_body(request.headers())?;
         let body = read_body(request.into_body(), SMALL_BODY_BYTES_MAX).await?;
         let body = compression::expand(algorithm, body, SMALL_BODY_BYTES_MAX)?;
-        serde_json::from_slice(if body.is_empty() { b"null" } else { &body })
+        let json = without_bom(&body);
+        serde_json::from_slice(if json.is_empty() { b"null" } else { json })
             .map(Self)
             .map_err(|cause| Failure::new(ErrorCode::BadJson, format!("in the body: {cause}")))
     }

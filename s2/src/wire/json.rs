@@ -6,6 +6,7 @@ use nova_model::{Append, Error, Page, Record};
 use nova_runtime_real::json::{
     Encoding, RecordDecoder, Seen, With, fault, parse, put, put_base64, put_list,
 };
+use nova_runtime_real::without_bom;
 use s2_api::data::Format;
 use s2_api::v1::error::ErrorCode;
 use serde::Deserialize;
@@ -18,6 +19,7 @@ use crate::failure::{Failure, Result};
 pub const MEDIA_TYPE: &str = "application/json";
 
 pub fn decode_append(json: &[u8], format: Format) -> Result<Append> {
+    let json = without_bom(json);
     let mut input = Input::new(json.len(), format);
     if parse(json, &mut input).is_some() {
         return Ok(input.draft.finish()?);

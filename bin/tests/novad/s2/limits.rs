@@ -110,6 +110,13 @@ async fn bad_input_gets_the_code_of_its_part() {
 }
 
 #[tokio::test]
+async fn a_body_may_be_saved_with_a_byte_order_mark() {
+    let Star { novad: _novad, s2, .. } = Star::start(&[]).await;
+    s2.call("POST", RECORDS, "\u{feff}{\"records\":\r\n[{}]}\r\n").await.expect(200);
+    s2.call("POST", "/v1/streams", "\u{feff}{\"stream\": \"t\"}\r\n").await.expect(201);
+}
+
+#[tokio::test]
 async fn without_a_token_only_this_machine_and_no_web_page_may_call() {
     let Star { novad: _novad, s2, .. } = Star::start(&[]).await;
     for header in [("origin", "https://page.test"), ("host", "page.test")] {
