@@ -142,3 +142,29 @@ async fn a_draining_star_advises_its_sessions_to_reconnect() {
     nova_suites::eventually("the drain to begin", draining).await.unwrap();
     assert!(is_advised().await);
 }
+
+/// An SDK resends an append only after a code that promises that nothing was stored, and S2's
+/// `unavailable` does not.
+#[tokio::test]
+async fn an_append_that_finds_no_holder_says_that_a_resend_is_safe() {
+    let store = nova_suites::scratch_dir().unwrap();
+    let store = ["--store", store.path().to_str().unwrap()];
+    let express =
+        Star::on_store(&[&store[..], &["--s3-express-buckets", "a=a,b=b"]].concat()).await;
+    let defaults = json!({"defaults": {"class": "express"}});
+    express.nova.post("/v1/buckets/the-basin", defaults).await.expect(201);
+    express.nova.post("/v1/streams/the-basin/s", json!({})).await.expect(201);
+    drop(express);
+
+    // This star is ready, and cannot hold an Express chain.
+    let Star { novad: _novad, s2, .. } = Star::on_store(&store).await;
+    let (single, session, read) = tokio::join!(
+        s2.append(bodies(&["a"])),
+        s2.call_with("POST", RECORDS, &[super::SESSION], Value::Null),
+        s2.get(RECORDS),
+    );
+    for append in [single, session] {
+        append.refused(502, "hot_server", "--s3-express-buckets");
+    }
+    read.refused(503, "unavailable", "--s3-express-buckets");
+}
