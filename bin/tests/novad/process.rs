@@ -2,7 +2,6 @@
 
 use anyhow::ensure;
 use nova_suites::{PATIENCE, Signal, eventually, scratch_dir};
-use serde_json::json;
 
 use crate::harness::{Novad, READERS, Record, WRITERS, refuses, spawn};
 

@@ -53,7 +53,7 @@ impl Edge {
         })
     }
 
-    /// Room for the body of a single append. Sessions have a cap of their own, so they ask the star.
+    /// Room for a single append's body. Sessions have a cap of their own, so they ask the star.
     pub(super) async fn admit(&self, bytes: usize) -> Result<Admission> {
         // Unconstrained, or tokio's pause of a busy task would be taken for a full budget.
         let mut admission = pin!(tokio::task::unconstrained(self.star.admit(bytes)));

@@ -49,7 +49,7 @@ impl Subscription {
         let mut pages = creating_on_read(&caller, &name, new, subscribe).await?;
         let (position, now) = (first_page(&mut pages).await?, Instant::now());
         let is_clamped = extent.check_start(&position)?;
-        let mut reading = Self {
+        let mut subscription = Self {
             alarm: Box::pin(sleep(HEARTBEAT_INTERVAL.min(extent.wait))),
             caller,
             name,
@@ -64,9 +64,9 @@ impl Subscription {
         };
         // nova would pass over records until one reached the timestamp.
         if is_clamped && matches!(extent.start, Start::Timestamp(_)) {
-            reading.move_to(reading.position.tail).await?;
+            subscription.move_to(subscription.position.tail).await?;
         }
-        Ok(reading)
+        Ok(subscription)
     }
 
     pub fn check_written(&self) -> Result<()> {

@@ -41,7 +41,7 @@ pub fn of_body(headers: &HeaderMap) -> Result<Algorithm> {
     )
 }
 
-/// The least room that an append needs. The length of what is compressed says nothing of its batch's.
+/// The least room for an append. The length of what is compressed says nothing of its batch's.
 pub fn room_min(algorithm: Algorithm) -> usize {
     if algorithm == Algorithm::None { 0 } else { ENCODED_BATCH_BYTES_MAX }
 }

@@ -109,9 +109,8 @@ async fn call(edge: &Edge, caller: &Access, method: &str, body: BodyReader) -> R
         }
         "ListBuckets" => {
             let list = small_request::<v1::ListBucketsRequest>(body).await?.into();
-            single(framing::encoded(&v1::ListBucketsResponse::from(
-                caller.list_buckets(list).await?,
-            )))
+            let buckets = caller.list_buckets(list).await?;
+            single(framing::encoded(&v1::ListBucketsResponse::from(buckets)))
         }
         "CreateStream" => {
             unary!(
