@@ -5,6 +5,7 @@ use std::fmt;
 use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
+use strum::VariantArray;
 
 use crate::{BucketName, Error, KEY_BYTES_MAX, Result, StreamKey};
 
@@ -60,7 +61,9 @@ impl Names {
 }
 
 /// One thing that a token can be allowed. Handling tokens is not among them.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, VariantArray,
+)]
 #[serde(rename_all = "kebab-case")]
 pub enum Op {
     ListBuckets,
@@ -95,28 +98,6 @@ pub enum Permission {
 }
 
 impl Op {
-    const ALL: [Self; 16] = {
-        use Op::*;
-        [
-            ListBuckets,
-            CreateBucket,
-            GetBucket,
-            UpdateBucket,
-            DeleteBucket,
-            ListStreams,
-            CreateStream,
-            GetStream,
-            UpdateStream,
-            DeleteStream,
-            Tail,
-            Read,
-            Append,
-            Fence,
-            Trim,
-            Monitor,
-        ]
-    };
-
     pub fn permission(self) -> Permission {
         use Op::*;
         match self {
@@ -169,7 +150,7 @@ impl Scope {
         permissions: impl IntoIterator<Item = Permission>,
     ) -> Self {
         let permissions = BTreeSet::from_iter(permissions);
-        let ops = Op::ALL.into_iter().filter(|op| permissions.contains(&op.permission()));
+        let ops = Op::VARIANTS.iter().copied().filter(|op| permissions.contains(&op.permission()));
         let ops = ops.filter(|op| keys == Names::ALL || !op.changes_a_whole_bucket()).collect();
         Self { buckets, keys, ops }
     }

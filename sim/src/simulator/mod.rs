@@ -23,6 +23,7 @@ use chaos_matrix::{CELLS, SCENARIOS, Scenario};
 use clap::{ArgGroup, Parser};
 use nova_engine::planted::Bug;
 use sim::{Check, History, Summary, Violation};
+use strum::{EnumMessage, VariantArray};
 
 use self::plan::{Plan, Saved};
 use self::trace::Trace;
@@ -92,8 +93,8 @@ fn parse_scenario(name: &str) -> Result<&'static Scenario, &'static str> {
 }
 
 fn parse_bug(name: &str) -> Result<(Bug, &'static str), &'static str> {
-    let found = Bug::ALL.into_iter().find(|(_, known, _)| *known == name);
-    found.map(|(bug, name, _)| (bug, name)).ok_or("`cargo sim --list` names the bugs")
+    let bug: Bug = name.parse().or(Err("`cargo sim --list` names the bugs"))?;
+    Ok((bug, bug.into()))
 }
 
 /// All that decides a run. It displays as the arguments that replay it.
@@ -191,7 +192,8 @@ fn list() {
     for Scenario { name, stars, faults, cells } in SCENARIOS.iter() {
         println!("scenario {name} {} cells, stars {stars:?}, faults {faults:?}", cells.len());
     }
-    for (_, name, mistake) in Bug::ALL {
+    for bug in Bug::VARIANTS {
+        let (name, mistake) = (<&str>::from(bug), bug.get_documentation().unwrap_or_default());
         println!("bug {name} {mistake}");
     }
 }

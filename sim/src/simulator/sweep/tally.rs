@@ -3,13 +3,14 @@
 use std::collections::BTreeMap;
 
 use nova_engine::marks::Mark;
+use strum::{EnumMessage, VariantArray};
 
 const MARKS_LINE: &str = "marks:";
 
 /// The marks that this process's run has hit, in the form that [`Tally::add_pass`] reads.
 pub fn marks_line() -> String {
-    let hit = Mark::ALL.into_iter().filter(|(mark, _)| mark.hits() > 0);
-    hit.fold(MARKS_LINE.into(), |line, (mark, _)| line + &format!(" {mark:?}={}", mark.hits()))
+    let hit = Mark::VARIANTS.iter().filter(|mark| mark.hits() > 0);
+    hit.fold(MARKS_LINE.into(), |line, mark| line + &format!(" {mark:?}={}", mark.hits()))
 }
 
 #[derive(Default)]
@@ -66,13 +67,13 @@ impl Tally {
     }
 
     pub fn marks_missed(&self) -> Vec<Mark> {
-        let marks = Mark::ALL.into_iter().map(|(mark, _)| mark);
-        marks.filter(|mark| self.reach_of(*mark).0 == 0).collect()
+        Mark::VARIANTS.iter().copied().filter(|mark| self.reach_of(*mark).0 == 0).collect()
     }
 
     pub fn print_reach(&self) {
         println!("{:>7} {:>9}  mark", "seeds", "hits");
-        for (mark, meaning) in Mark::ALL {
+        for &mark in Mark::VARIANTS {
+            let meaning = mark.get_documentation().unwrap_or_default();
             let (seeds, hits) = self.reach_of(mark);
             println!("{seeds:7} {hits:9}  {:22} {meaning}", format!("{mark:?}"));
         }
