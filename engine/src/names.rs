@@ -121,16 +121,26 @@ pub fn packs_of(chain: ChainId) -> String {
     format!("packs/{:08x}/", chain.0)
 }
 
+/// A pack, or a repaired flight.
+pub fn pack(chain: ChainId, build: BuildId) -> String {
+    built(&packs_of(chain), build)
+}
+
 /// Holds the stream's segments and index pages.
 pub fn segments_of(stream: StreamId) -> String {
     format!("{SEGMENTS}{stream}/")
+}
+
+/// A segment, or an index page.
+pub fn segment(stream: StreamId, build: BuildId) -> String {
+    built(&segments_of(stream), build)
 }
 
 pub fn stream_of_segment(name: &str) -> Option<StreamId> {
     name.strip_prefix(SEGMENTS)?.split_once('/')?.0.parse().ok()
 }
 
-pub fn built(folder: &str, build: BuildId) -> String {
+fn built(folder: &str, build: BuildId) -> String {
     format!("{folder}{:016x}-{:016x}", build.generation, build.nonce)
 }
 

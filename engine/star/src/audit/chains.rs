@@ -47,8 +47,8 @@ async fn sweep_slots(chain: &Chain, bucket: &Bucket) -> Result<()> {
 }
 
 async fn sweep_packs(chain: &Arc<Chain>) -> Result<()> {
-    let (standard, folder) = (&chain.env.storage.standard, names::packs_of(chain.id));
-    let listed = standard.list_all(&folder).await?;
+    let standard = &chain.env.storage.standard;
+    let listed = standard.list_all(&names::packs_of(chain.id)).await?;
     let mut builds: BTreeSet<_> =
         listed.iter().filter_map(|object| names::build_of(&object.name)).collect();
     for may_raise in [true, false] {
@@ -56,7 +56,7 @@ async fn sweep_packs(chain: &Arc<Chain>) -> Result<()> {
         builds = &builds - &doc.linked().collect();
         let floor = if Bug::PacksIgnoreFloor.is_planted() { u64::MAX } else { doc.floor };
         let dead = builds.extract_if(.., |build| build.generation < floor);
-        let dead: Vec<_> = dead.map(|build| names::built(&folder, build)).collect();
+        let dead: Vec<_> = dead.map(|build| names::pack(chain.id, build)).collect();
         Mark::AuditDeletedPacks.hit_if(!dead.is_empty());
         standard.delete(&dead).await?;
         let Some(oldest) = builds.first().filter(|_| may_raise) else { break };

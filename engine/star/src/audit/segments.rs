@@ -56,7 +56,7 @@ enum Swept {
 impl Core {
     pub(super) async fn sweep_suspects(self: &Arc<Self>) -> Result<()> {
         let sweep = |stream| {
-            let suspect = Suspect(self, Some(stream));
+            let suspect = Suspect { core: self, stream, is_cleared: false };
             async move {
                 let mut pages = self.env.storage.standard.pages(&names::segments_of(stream), None);
                 let mut is_clean = true;
@@ -119,7 +119,7 @@ impl Core {
         stream: StreamId,
         mut builds: BTreeSet<BuildId>,
     ) -> Result<Swept> {
-        let (storage, folder) = (&self.env.storage, names::segments_of(stream));
+        let storage = &self.env.storage;
         let Some(home) = self.home_of(stream, &builds).await? else {
             return Ok(if builds.is_empty() { Swept::AllLinked } else { Swept::Unfinished });
         };
@@ -147,7 +147,7 @@ impl Core {
             let has_floor = doc.is_some() && !Bug::SegmentsIgnoreFloor.is_planted();
             let floor = if has_floor { stored.generation() } else { u64::MAX };
             let dead = builds.extract_if(.., |build| build.generation < floor);
-            let dead: Vec<_> = dead.map(|build| names::built(&folder, build)).collect();
+            let dead: Vec<_> = dead.map(|build| names::segment(stream, build)).collect();
             if !dead.is_empty() {
                 storage.standard.delete(&dead).await?;
                 Mark::AuditDeletedSegments.hit();
@@ -168,7 +168,7 @@ impl Core {
     /// Every segment and index page says where its stream's document is.
     async fn home_of(&self, stream: StreamId, builds: &BTreeSet<BuildId>) -> Result<Option<Home>> {
         for build in builds.iter().rev() {
-            let name = names::built(&names::segments_of(stream), *build);
+            let name = names::segment(stream, *build);
             let Some(head) = self.env.storage.standard.get_range(&name, 0..LABEL_BYTES).await?
             else {
                 continue;
@@ -186,16 +186,22 @@ impl Core {
 }
 
 /// A stream that goes back among the suspects unless it is cleared, as when its sweep fails.
-struct Suspect<'a>(&'a Core, Option<StreamId>);
+struct Suspect<'a> {
+    core: &'a Core,
+    stream: StreamId,
+    is_cleared: bool,
+}
 
 impl Suspect<'_> {
     fn clear_if(mut self, is_clean: bool) {
-        self.1.take_if(|_| is_clean);
+        self.is_cleared = is_clean;
     }
 }
 
 impl Drop for Suspect<'_> {
     fn drop(&mut self) {
-        self.1.inspect(|stream| self.0.env.suspect(*stream));
+        if !self.is_cleared {
+            self.core.env.suspect(self.stream);
+        }
     }
 }

@@ -1,15 +1,12 @@
 //! What a chain holds that stream documents do not: packs and unsettled flights.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use futures::future::try_join_all;
-use futures::stream::FuturesUnordered;
 use futures::{Stream, StreamExt, stream};
-use nova_engine::document::{BucketSet, Layer};
-use nova_engine::format::{Label, Row, Run, decode_object, envelope, rows_of};
-use nova_engine::ids::{BuildId, ChainId, SlotId};
-use nova_engine::marks::Mark;
+use nova_engine::document::Layer;
+use nova_engine::format::{Label, Row, Run, rows_of};
+use nova_engine::ids::ChainId;
 use nova_engine::names;
 use nova_engine::position::Span;
 use nova_engine::stream::Entry;
@@ -17,79 +14,10 @@ use nova_engine::time::Time;
 use nova_model::StreamId;
 use parking_lot::Mutex;
 
+use super::Copies;
 use crate::storage::{Miss, OpenObject, Storage};
 
-/// How long a read of a flight waits for one zone before it also asks the next.
-const ZONE_WAIT: Duration = Duration::from_millis(30);
-/// How long it waits for the last zones, once the others show that the flight has been deleted.
-const LAST_ZONES_WAIT: Duration = Duration::from_secs(1);
 const PARTS_AT_ONCE: usize = 8;
-
-/// Where the copies of a committed flight are.
-#[derive(Clone)]
-pub struct Copies {
-    pub id: SlotId,
-    pub set: Arc<BucketSet>,
-    pub repair: Option<BuildId>,
-}
-
-impl Copies {
-    pub fn repair_name(&self) -> Option<String> {
-        self.repair.map(|build| names::built(&names::packs_of(self.id.chain), build))
-    }
-
-    /// The first good copy: the repair, then the star's own zone, then the rest of the set.
-    pub async fn fetch(&self, storage: &Storage, size: u64) -> Result<(Vec<Row>, Vec<Run>), Miss> {
-        let slot = names::slot(self.id);
-        let repair = self.repair_name().map(|name| (storage.standard.clone(), name));
-        let buckets = storage.buckets_nearest_first(&self.set)?.into_iter();
-        let mut untried = repair.into_iter().chain(buckets.map(|bucket| (bucket, slot.clone())));
-        let (mut running, mut miss) = (FuturesUnordered::new(), Miss::gone(&slot));
-        let (mut some_failed, mut absences, mut may_have_repair) =
-            (false, 0, self.repair.is_some());
-        loop {
-            let next = untried
-                .next()
-                .map(|(bucket, name)| async move { (bucket.get(&name, size).await, name) });
-            // Waiting out a zone that is down would hold up every other read, and hide a takeover.
-            let is_deleted =
-                next.is_none() && !may_have_repair && absences >= self.set.quorum().blocking();
-            let wait = match next {
-                Some(_) => ZONE_WAIT,
-                None if is_deleted => LAST_ZONES_WAIT,
-                None => Duration::from_secs(3600),
-            };
-            running.extend(next);
-            match storage.standard.timer().within(wait, running.next()).await {
-                None | Some(None) if is_deleted && (some_failed || !running.is_empty()) => {
-                    Mark::FlightGoneZoneDown.hit();
-                    return Err(Miss::gone(&slot));
-                }
-                None => {}
-                Some(Some((Ok(None), name))) if name == slot => absences += 1,
-                Some(Some((Ok(None), _))) => may_have_repair = false,
-                Some(None) => return Err(miss),
-                // Poison below an epoch's end means "try another copy" (rule 10).
-                Some(Some((Ok(Some(object)), _))) if envelope::is_poison(&object.bytes) => {
-                    Mark::CopyWasPoison.hit()
-                }
-                Some(Some((Ok(Some(object)), name))) => {
-                    match decode_object(&Label::Flight(self.id), &object.bytes) {
-                        Ok(flight) => return Ok(flight),
-                        Err(error) => {
-                            Mark::CopyWasDamaged.hit();
-                            // The good copies may be absent only because the flight was just settled.
-                            let damaged = Miss::Stale(storage.standard.damaged(&name, &error));
-                            // A bucket that failed may have a good copy, so its error comes first.
-                            miss = if some_failed { miss } else { damaged };
-                        }
-                    }
-                }
-                Some(Some((Err(error), _))) => (miss, some_failed) = (error.into(), true),
-            }
-        }
-    }
-}
 
 /// A committed flight. Its directory stays in memory, and its runs while the tail cache has room.
 pub struct Flight {

@@ -35,8 +35,14 @@ struct Group {
     dead_bytes: u64,
 }
 
-/// For each layer that is old: the last stream promoted from it, or `None` once all are.
-type Progress = BTreeMap<Option<BuildId>, Option<Option<StreamId>>>;
+/// How far the promotion of old runs has got, by the id of each layer where it has begun.
+type Progress = BTreeMap<Option<BuildId>, Reached>;
+
+#[derive(PartialEq, Eq)]
+enum Reached {
+    Stream(StreamId),
+    End,
+}
 
 impl Chain {
     pub(super) async fn merge_forever(self: Arc<Self>) {
@@ -106,8 +112,8 @@ impl Chain {
         };
         self.update(change, 0).await?;
         tracing::debug!(chain = %self.id, layers = ?range, "merged");
-        let (folder, packs) = (names::packs_of(self.id), inputs.iter().flat_map(|l| &l.packs));
-        let names = packs.map(|pack| names::built(&folder, pack.object.build)).collect();
+        let packs = inputs.iter().flat_map(|layer| &layer.packs);
+        let names = packs.map(|pack| names::pack(self.id, pack.object.build)).collect();
         self.env.storage.standard.delete_soon(names);
         Ok(())
     }
@@ -167,10 +173,13 @@ impl Chain {
         progress.retain(|id, _| layers.iter().any(|layer| layer.id() == *id));
         let is_unfinished_and_old = |layer: &&Layer| {
             layer.oldest_arrival.is_some_and(|arrival| arrival < old_before)
-                && progress.get(&layer.id()) != Some(&None)
+                && progress.get(&layer.id()) != Some(&Reached::End)
         };
         let Some(layer) = layers.iter().find(is_unfinished_and_old) else { return Ok(()) };
-        let after = progress.get(&layer.id()).copied().flatten().flatten();
+        let after = match progress.get(&layer.id()) {
+            Some(Reached::Stream(stream)) => Some(*stream),
+            Some(Reached::End) | None => None,
+        };
         let budget = (settings.audit_interval.as_secs_f64() * OLD_PROMOTIONS_PER_SECOND) as usize;
         let budget = budget.max(OLD_PROMOTIONS_PER_PASS_MIN);
         let homes =
@@ -190,8 +199,9 @@ impl Chain {
         if let Some(markers) = writer.finish().await? {
             self.update(|doc, _| doc.layers.push(markers), 0).await?;
         }
+        let stopped_at = homes.last().filter(|_| homes.len() == budget);
         progress
-            .insert(layer.id(), (homes.len() == budget).then(|| homes.last().map(|home| home.id)));
+            .insert(layer.id(), stopped_at.map_or(Reached::End, |home| Reached::Stream(home.id)));
         Ok(())
     }
 

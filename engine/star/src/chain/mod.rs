@@ -1,10 +1,13 @@
 //! A chain that this star holds: its epochs, its document and its background work.
 
 mod backlog;
+mod build;
+mod copies;
 mod epoch;
 mod evidence;
 mod merge;
 mod packs;
+mod phase;
 mod promote;
 mod pump;
 mod recover;
@@ -17,27 +20,26 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::time::Duration;
 
-pub use backlog::{Backlog, Copies, Flight, Part};
+pub use backlog::{Backlog, Flight, Part};
+pub use copies::Copies;
 pub use epoch::{OpenEpoch, Pending, Watcher};
 use nova_engine::document::{ChainDoc, Holder};
-use nova_engine::ids::{BuildId, ChainId, Home};
+use nova_engine::ids::{ChainId, Home};
 use nova_engine::marks::Mark;
 use nova_engine::names;
-use nova_engine::time::Time;
 use nova_model::{ChainStatus, Class, Error, ErrorKind, Result, StreamId};
 use parking_lot::Mutex;
 pub use segments::visit_index;
 use tokio::sync::{Mutex as AsyncMutex, Notify, watch};
 use tokio_util::sync::CancellationToken;
 
+use self::build::Build;
+use self::phase::Phase;
 use self::pump::Ending;
 use crate::env::Env;
 use crate::storage::{Miss, Misses, Stored, Written};
 use crate::task::Owned;
 
-/// A chain that comes no nearer to an open epoch for this long invites a takeover.
-const AILING_AFTER: Duration = Duration::from_secs(5);
-const AILING_AFTER_FAILED_EPOCHS: u32 = 2;
 const RETRY_PAUSE: Duration = Duration::from_millis(500);
 const DAMAGE_PAUSE: Duration = Duration::from_secs(5);
 const PROMOTION_LOCKS: usize = 256;
@@ -54,8 +56,8 @@ pub struct Chain {
     phase: watch::Sender<Phase>,
     /// Cancelled when the star no longer holds the chain.
     gone: CancellationToken,
-    /// Set once the chain is to be given up: to that star, or to whichever needs it.
-    heir: Mutex<Option<Option<Holder>>>,
+    /// Set once the chain is to be given up.
+    release: Mutex<Option<Release>>,
     /// Epochs in a row that ended in a missed deadline and committed nothing.
     failed_epochs: AtomicU32,
     /// The generation that each running build of a pack or repair started from (rule 15).
@@ -69,13 +71,9 @@ pub struct Chain {
 }
 
 #[derive(Clone)]
-enum Phase {
-    /// Sealing, or between two epochs, with no progress since this time.
-    Changing(Time),
-    Open(Arc<OpenEpoch>),
-    /// The backlog cannot be read, so no stream's state is known. With when that was last seen.
-    Damaged(Error, Time),
-    Gone,
+struct Release {
+    /// Without one, the chain goes to whichever star needs it.
+    heir: Option<Holder>,
 }
 
 /// Wakes a background task.
@@ -90,27 +88,6 @@ impl Chore {
     fn ask_for_thorough_run(&self) {
         self.thorough.store(true, Ordering::SeqCst);
         self.wake.notify_one();
-    }
-}
-
-/// Keeps the floor at or below its generation, so that what it builds can be linked.
-struct Build<'a> {
-    chain: &'a Chain,
-    generation: u64,
-}
-
-impl Build<'_> {
-    fn next_id(&self) -> BuildId {
-        BuildId { generation: self.generation, nonce: self.chain.env.nonce() }
-    }
-}
-
-impl Drop for Build<'_> {
-    fn drop(&mut self) {
-        let mut builds = self.chain.builds.lock();
-        if let Some(index) = builds.iter().position(|generation| *generation == self.generation) {
-            builds.swap_remove(index);
-        }
     }
 }
 
@@ -149,7 +126,7 @@ impl Chain {
             backlog: Mutex::new(Arc::new(Backlog { chain: id, layers, flights: Vec::new() })),
             phase: watch::Sender::new(Phase::Changing(env.timer.now())),
             gone: CancellationToken::new(),
-            heir: Mutex::new(None),
+            release: Mutex::new(None),
             failed_epochs: AtomicU32::new(0),
             builds: Mutex::default(),
             promotions: (0..PROMOTION_LOCKS).map(|_| AsyncMutex::new(())).collect(),
@@ -181,7 +158,7 @@ impl Chain {
             tracing::info!(chain = %self.id, class = %self.class, epoch = %record.epoch, "opened");
             self.env.metrics.count_opening(self.class);
             self.phase.send_replace(Phase::Open(epoch.clone()));
-            if self.heir.lock().is_some() {
+            if self.is_leaving() {
                 epoch.drain();
             }
             let (ending, end) = pump::run(&epoch).await;
@@ -199,11 +176,11 @@ impl Chain {
                 }
             }
             // One write ends the epoch at the holder's own count, and says what comes next (rule 7).
-            let heir = self.heir.lock().clone();
+            let release = self.release.lock().clone();
             let change = |doc: &mut ChainDoc, _| {
                 doc.end_epoch(end, Vec::new());
-                match heir.clone() {
-                    Some(heir) => doc.holder = heir,
+                match release.clone() {
+                    Some(Release { heir }) => doc.holder = heir,
                     None => {
                         doc.epoch.0 += 1;
                         doc.open_epoch(record.set);
@@ -212,7 +189,7 @@ impl Chain {
             };
             self.update(change, 0).await?;
             witness::ended(self.id, record.epoch, end);
-            if heir.is_some() {
+            if release.is_some() {
                 tracing::info!(chain = %self.id, "released");
                 return Ok(());
             }
@@ -277,87 +254,23 @@ impl Chain {
         misses.note(miss, &self.env.storage.standard)
     }
 
-    async fn begin_build(&self) -> Build<'_> {
-        let doc = self.doc.lock().await;
-        self.builds.lock().push(doc.generation());
-        Build { chain: self, generation: doc.generation() }
-    }
-
-    /// Raises the floor to the oldest running build, if that takes it above `generation` (rule 15).
-    pub async fn raise_floor_above(&self, generation: u64) -> Result<()> {
-        let oldest_build = || self.builds.lock().iter().copied().min();
-        if oldest_build().is_none_or(|oldest| oldest > generation) {
-            self.update(|doc, next| doc.floor = oldest_build().unwrap_or(next), 0).await?;
-            Mark::ChainFloorRaised.hit();
-        } else {
-            Mark::FloorHeldByBuild.hit();
-        }
-        Ok(())
-    }
-
     /// Frees what trims and deletes have left in flights and packs.
     pub fn clean_up(&self) {
         let has_urgent_entry = self.pin().flights.iter().any(|flight| flight.has_urgent_entry);
         if has_urgent_entry { &self.settle } else { &self.merge }.ask_for_thorough_run();
     }
 
-    /// Waits until an epoch is open. Gives `None` if the chain is lost first.
-    pub async fn open_epoch(&self) -> Result<Option<Arc<OpenEpoch>>> {
-        let mut phases = self.phase.subscribe();
-        let phase = phases.wait_for(|phase| !matches!(phase, Phase::Changing(_))).await;
-        match &*phase.expect("the chain has the sender") {
-            Phase::Open(epoch) => Ok(Some(epoch.clone())),
-            Phase::Damaged(error, _) => Err(error.clone()),
-            Phase::Changing(_) | Phase::Gone => Ok(None),
-        }
-    }
-
-    pub fn current_epoch(&self) -> Option<Arc<OpenEpoch>> {
-        match &*self.phase.borrow() {
-            Phase::Open(epoch) => Some(epoch.clone()),
-            _ => None,
-        }
-    }
-
     pub fn is_gone(&self) -> bool {
         self.gone.is_cancelled()
     }
 
-    pub fn is_changing(&self) -> bool {
-        matches!(*self.phase.borrow(), Phase::Changing(_))
-    }
-
-    pub fn is_damaged(&self) -> bool {
-        matches!(*self.phase.borrow(), Phase::Damaged(..))
-    }
-
-    /// Whether the chain would be better off with a star that can reach its storage.
-    pub fn is_ailing(&self) -> bool {
-        let phase = self.phase.borrow().clone();
-        match phase {
-            Phase::Changing(since) => self.env.timer.now() - since >= AILING_AFTER,
-            Phase::Open(epoch) => {
-                epoch.is_in_doubt()
-                    || self.failed_epochs.load(Ordering::SeqCst) >= AILING_AFTER_FAILED_EPOCHS
-            }
-            // The damage may have been mended, and this star be unable to see it.
-            Phase::Damaged(_, seen) => self.env.timer.now() - seen >= DAMAGE_PAUSE + AILING_AFTER,
-            Phase::Gone => false,
-        }
-    }
-
-    /// Whether the last epoch missed its deadline, and this one has committed nothing yet.
-    pub fn is_failing(&self) -> bool {
-        self.failed_epochs.load(Ordering::SeqCst) > 0
-    }
-
     pub fn is_leaving(&self) -> bool {
-        self.heir.lock().is_some()
+        self.release.lock().is_some()
     }
 
     /// Commits what is pooled, ends the epoch and names `heir` as the holder.
     pub fn release(&self, heir: Option<Holder>) {
-        self.heir.lock().get_or_insert(heir);
+        self.release.lock().get_or_insert(Release { heir });
         self.current_epoch().inspect(|epoch| epoch.drain());
     }
 

@@ -78,7 +78,7 @@ impl<'a> LayerWriter<'a> {
     async fn store_pack(&mut self) -> Result<()> {
         let Some(built) = self.pack.take().map(ObjectWriter::finish) else { return Ok(()) };
         let (chain, build) = (self.build.chain, self.build.next_id());
-        let name = names::built(&names::packs_of(chain.id), build);
+        let name = names::pack(chain.id, build);
         chain.env.storage.standard.create(&name, &built.pieces).await?;
         let arrivals = built.rows.iter().filter_map(|row| Some(row.span?.start_arrival));
         self.layer.oldest_arrival = arrivals.chain(self.layer.oldest_arrival).min();

@@ -146,7 +146,7 @@ impl<'a> IndexEdit<'a> {
 
     async fn store(&self, pieces: &[bytes::Bytes]) -> Result<BuildId> {
         let build = BuildId { generation: self.generation, nonce: self.env.nonce() };
-        let name = names::built(&names::segments_of(self.home.id), build);
+        let name = names::segment(self.home.id, build);
         self.env.storage.standard.create(&name, pieces).await?;
         Ok(build)
     }
@@ -164,9 +164,8 @@ impl<'a> IndexEdit<'a> {
                 ControlFlow::Continue(true)
             });
             let visited = visited.await;
-            let folder = names::segments_of(stream);
             let names: Vec<_> =
-                builds.into_iter().map(|build| names::built(&folder, build)).collect();
+                builds.into_iter().map(|build| names::segment(stream, build)).collect();
             if env.storage.standard.delete(&names).await.is_err() || visited.is_err() {
                 env.suspect(stream);
             }

@@ -57,6 +57,7 @@ struct State {
     claiming: bool,
     holder: Option<Arc<Peer>>,
     tolerated_until: Time,
+    /// How many times in a row the chain was lost within [`TRADING_WITHIN`].
     trades: u32,
     backing_off_until: Time,
 }
@@ -87,6 +88,12 @@ impl Whereabouts {
         self.state.lock().claiming = true;
         Claim(self)
     }
+}
+
+/// Between half and all of a wait that doubles with each trade.
+fn back_off_after(trades: u32, random: u64) -> Duration {
+    let longest = BACK_OFF_FIRST * (1 << (trades - 1).min(BACK_OFF_DOUBLINGS_MAX));
+    longest.mul_f64(0.5 + (random % 1024) as f64 / 2048.0)
 }
 
 pub fn express_is_not_served() -> String {
@@ -290,18 +297,17 @@ impl Core {
             let was_deposed = chain.lost().await;
             let (mut state, now) = (whereabouts.state.lock(), env.timer.now());
             state.held.take_if(|held| held.is_gone());
-            let is_trade = by_force && was_deposed && now - taken_at < TRADING_WITHIN;
-            state.trades = if is_trade { state.trades + 1 } else { 0 };
-            if state.trades > 0 {
-                let longest =
-                    BACK_OFF_FIRST * (1 << (state.trades - 1).min(BACK_OFF_DOUBLINGS_MAX));
-                let wait = longest.mul_f64(0.5 + (env.nonce() % 1024) as f64 / 2048.0);
+            if by_force && was_deposed && now - taken_at < TRADING_WITHIN {
+                state.trades += 1;
+                let wait = back_off_after(state.trades, env.nonce());
                 state.backing_off_until = now + wait;
                 tracing::warn!(
                     chain = %id,
                     "lost a chain soon after taking it, and will leave it for {wait:.1?}: can the \
                      stars reach each other at their --advertise addresses?"
                 );
+            } else {
+                state.trades = 0;
             }
         }));
         Ok(true)

@@ -20,7 +20,8 @@ use crate::peer::{Peer, Reply, Request};
 const PLACEMENT_AGE_MAX: Duration = Duration::from_secs(10);
 
 pub struct Survey {
-    begun: (u64, Time),
+    begun_tick: u64,
+    begun_at: Time,
     /// Without those whose document is damaged.
     pub chains: BTreeMap<ChainId, ChainDoc>,
     pub unused_id: ChainId,
@@ -44,12 +45,12 @@ impl Core {
         let is_stale = self.fleet.survey_is_stale.swap(false, Ordering::SeqCst);
         let now = self.env.timer.now();
         let is_usable =
-            |survey: &Arc<Survey>| survey.begun.0 > arrived || now - survey.begun.1 < age_max;
+            |survey: &Arc<Survey>| survey.begun_tick > arrived || now - survey.begun_at < age_max;
         last.take_if(|survey| is_stale || !is_usable(survey));
         if let Some(survey) = &*last {
             return Ok(survey.clone());
         }
-        let begun = (self.env.tick(), now);
+        let begun_tick = self.env.tick();
         let listed = standard.list_all(names::CHAINS).await?;
         let docs =
             join_all(listed.iter().map(|object| standard.read::<ChainDoc>(&object.name))).await;
@@ -63,7 +64,7 @@ impl Core {
                 Err(error) => return Err(error),
             }
         }
-        Ok(last.insert(Arc::new(Survey { begun, chains, unused_id })).clone())
+        Ok(last.insert(Arc::new(Survey { begun_tick, begun_at: now, chains, unused_id })).clone())
     }
 
     /// A chain for a new or moving stream. Each live star gets its turn.

@@ -46,7 +46,7 @@ impl Inspection {
     async fn check_packs(&mut self, chain: ChainId, doc: &ChainDoc) -> Result<u64> {
         let mut dead_bytes = 0;
         for pack in doc.layers.iter().flat_map(|layer| &layer.packs) {
-            let name = names::built(&names::packs_of(chain), pack.object.build);
+            let name = names::pack(chain, pack.object.build);
             let object =
                 self.storage.standard.get(&name, pack.object.size).await?.ok_or(MISSING.to_owned());
             match object.and_then(|o| {
@@ -103,8 +103,7 @@ impl Inspection {
         });
         let mut places: Vec<_> =
             places.into_iter().map(|(zone, bucket)| (zone, bucket, names::slot(id))).collect();
-        let repair =
-            record.repair_of(slot).map(|build| names::built(&names::packs_of(chain), build));
+        let repair = record.repair_of(slot).map(|build| names::pack(chain, build));
         places.extend(repair.map(|name| (String::new(), self.storage.standard.clone(), name)));
         let mut copies = Copies::None;
         for (zone, bucket, name) in places {

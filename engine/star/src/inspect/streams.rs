@@ -67,7 +67,7 @@ impl Inspection {
                 .map(|(home, entry)| check_linked(standard.clone(), home, entry));
             let mut checks = checks.buffered(READS_AT_ONCE);
             while let Some((home, entry, result)) = checks.try_next().await? {
-                let name = names::built(&names::segments_of(home.id), entry.object.build);
+                let name = names::segment(home.id, entry.object.build);
                 unlinked.remove(&name);
                 match result {
                     Ok(children) => {
@@ -159,7 +159,7 @@ async fn check_linked(
     home: Home,
     entry: IndexEntry,
 ) -> Result<(Home, IndexEntry, Result<Vec<IndexEntry>, String>)> {
-    let name = names::built(&names::segments_of(home.id), entry.object.build);
+    let name = names::segment(home.id, entry.object.build);
     let result = match standard.get(&name, entry.object.size).await? {
         None => return Ok((home, entry, Err(super::MISSING.to_owned()))),
         Some(page) if entry.depth > 0 => {

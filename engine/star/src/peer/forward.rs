@@ -7,7 +7,7 @@ use futures::{StreamExt, stream};
 use nova_engine::marks::Mark;
 use nova_engine::planted::Bug;
 use nova_engine::stream::{Answer, Command};
-use nova_model::{Acks, Appends, Error, StreamRef};
+use nova_model::{Acks, Appends, Error, Result, StreamRef};
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
@@ -29,8 +29,8 @@ pub struct Accepted {
 #[derive(Default)]
 struct Progress {
     unacknowledged: usize,
-    /// Set once nothing more may be sent: with the error to end on, if it is not a clean end.
-    end: Option<Option<Error>>,
+    /// Set once nothing more may be sent, with how the acks are to end.
+    end: Option<Result<()>>,
 }
 
 impl Peer {
@@ -82,9 +82,9 @@ impl Accepted {
             let end = loop {
                 let append = match stop.run_until_cancelled(appends.next()).await {
                     Some(Some(Ok(append))) => append,
-                    Some(Some(Err(error))) => break Some(error),
-                    Some(None) => break None,
-                    None => break Some(crate::shutting_down()),
+                    Some(Some(Err(error))) => break Err(error),
+                    Some(None) => break Ok(()),
+                    None => break Err(crate::shutting_down()),
                 };
                 if !sent.lock().count_one_more() {
                     return;
@@ -101,17 +101,17 @@ impl Accepted {
         let held = (place, done.drop_guard());
         Box::pin(async_stream::try_stream! {
             let _held = held;
-            let error = loop {
+            let end = loop {
                 match replies.next().await {
                     Some(Ok(Reply::Ack(ack))) => {
                         progress.lock().count_one_less();
                         yield ack;
                     }
-                    Some(Ok(Reply::Failed(fault))) => break Some(fault.into_error()),
+                    Some(Ok(Reply::Failed(fault))) => break Err(fault.into_error()),
                     _ => break progress.lock().finish(&peer),
                 }
             };
-            error.map_or(Ok(()), Err)?;
+            end?;
         })
     }
 }
@@ -127,11 +127,11 @@ impl Progress {
     }
 
     /// The holder's replies have ended without a reason.
-    fn finish(&mut self, peer: &Peer) -> Option<Error> {
-        let end = self.end.get_or_insert_with(|| Some(Error::unavailable(peer.lost_contact())));
+    fn finish(&mut self, peer: &Peer) -> Result<()> {
+        let end = self.end.get_or_insert_with(|| Err(Error::unavailable(peer.lost_contact())));
         if self.unacknowledged > 0 {
             Mark::ForwardedSessionBroke.hit();
-            Some(Error::outcome_unknown(peer.lost_contact()))
+            Err(Error::outcome_unknown(peer.lost_contact()))
         } else {
             end.clone()
         }

@@ -65,12 +65,11 @@ impl OpenObject {
 
 impl Storage {
     pub async fn open(&self, label: Label, link: &ObjectRef) -> Result<Arc<OpenObject>, Miss> {
-        let folder = match &label {
-            Label::Segment(home) => names::segments_of(home.id),
-            Label::Pack(chain) => names::packs_of(*chain),
-            Label::Flight(slot) => names::packs_of(slot.chain),
+        let name = match &label {
+            Label::Segment(home) => names::segment(home.id, link.build),
+            Label::Pack(chain) => names::pack(*chain, link.build),
+            Label::Flight(slot) => names::pack(slot.chain, link.build),
         };
-        let name = names::built(&folder, link.build);
         // A prefix that crowded everything else out of the cache would be read again for each block.
         let prefix_bytes = PREFIX_BYTES.min(self.cache.limit() as u64 / 8);
         let (size, length) = (link.size, prefix_bytes.max(link.head_bytes.into()).min(link.size));
@@ -164,7 +163,7 @@ impl Storage {
         stream: StreamId,
         entry: IndexEntry,
     ) -> Result<Arc<IndexPage>, Miss> {
-        let name = names::built(&names::segments_of(stream), entry.object.build);
+        let name = names::segment(stream, entry.object.build);
         let fetch = || {
             let (bucket, name) = (self.standard.clone(), name.clone());
             async move {

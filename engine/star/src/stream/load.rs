@@ -16,7 +16,7 @@ use nova_engine::time::retry_delay;
 use nova_model::{Error, Result, StreamName};
 
 use super::LoadedStream;
-use super::table::{Known, Name};
+use super::table::{Known, TableEntry};
 use crate::Core;
 use crate::catalog::no_bucket;
 use crate::chain::{Backlog, Part};
@@ -138,7 +138,7 @@ impl Core {
 
     async fn search(
         self: &Arc<Self>,
-        entry: &Name,
+        entry: &TableEntry,
         name: &StreamName,
         intent: Intent,
         forward: bool,

@@ -1,5 +1,6 @@
 //! A stream on its holder: sequencing, and the answers that come from its committed state.
 
+mod bound;
 mod feed;
 mod load;
 mod session;
@@ -16,24 +17,18 @@ use nova_engine::marks::Mark;
 use nova_engine::planted::Bug;
 use nova_engine::read_check::Ticket;
 use nova_engine::stream::{Answer, Change, Command, Entry, Sequencer, StreamState, Verdict, View};
-use nova_engine::throttle::Throttle;
 use nova_engine::time::Time;
 use nova_model::{Error, Result, StreamId, StreamName};
 use parking_lot::Mutex;
 pub use table::StreamTable;
-use tokio::sync::{Mutex as AsyncMutex, Notify, oneshot};
+use tokio::sync::{Notify, oneshot};
 
-use crate::budget::shed;
+use self::bound::Bound;
 use crate::chain::{OpenEpoch, Pending};
 use crate::env::Env;
 use crate::fault::{Attempt, Fault};
 use crate::task::{Joint, joint};
 
-/// A producer at the throughput bound looks again this often, in case the bound has been raised.
-const THROTTLE_RECHECK: Duration = Duration::from_secs(1);
-
-/// One stream's line may take only this part of the room for appends that wait at a bound.
-const THROTTLED_STREAMS_MIN: usize = 2;
 const CLOSE_PATIENCE: Duration = Duration::from_secs(20);
 
 pub struct LoadedStream {
@@ -43,11 +38,7 @@ pub struct LoadedStream {
     pub feed: Arc<Feed>,
     sequencer: Mutex<Sequencer>,
     committed: Notify,
-    throttle: Mutex<Throttle>,
-    /// Held by the producer that is first in line at the throughput bound.
-    throttled: AsyncMutex<()>,
-    /// Of the appends in that line, which a newcomer must not pass.
-    throttled_bytes: AtomicUsize,
+    bound: Bound,
     /// The one attempt to finish the stream's close, which all its requests wait for.
     closing: Mutex<Option<Joint<Result<()>>>>,
     /// It was loaded in a bucket that is being deleted, so it takes nothing but its own delete.
@@ -62,12 +53,15 @@ pub enum Submitted {
     Judged { result: Result<Answer>, revision: u64, ticket: Ticket },
 }
 
-struct Counted<'a>(&'a AtomicUsize, usize);
-
-impl Drop for Counted<'_> {
-    fn drop(&mut self) {
-        self.0.fetch_sub(self.1, Ordering::Relaxed);
-    }
+/// What comes of offering a command to the sequencer, under the epoch's lock.
+enum Offered {
+    Pooled(Submitted),
+    /// Its ticket can be taken only once that lock is free.
+    Judged {
+        result: Result<Answer>,
+        revision: u64,
+    },
+    StreamIsClosing,
 }
 
 impl Drop for LoadedStream {
@@ -89,9 +83,7 @@ impl LoadedStream {
             feed: Arc::new(Feed::new(state.end.seq_num, state.trim_point)),
             sequencer: Mutex::new(Sequencer::new(home.id, state)),
             committed: Notify::new(),
-            throttle: Mutex::default(),
-            throttled: AsyncMutex::default(),
-            throttled_bytes: AtomicUsize::new(0),
+            bound: Bound::default(),
             closing: Mutex::default(),
             producer_bytes: AtomicUsize::new(0),
             is_doomed,
@@ -172,27 +164,31 @@ impl LoadedStream {
             room = wait_for_room => room?,
             () = self.epoch.ended.cancelled() => return Err(Fault::Moved),
         };
-        let verdict = self.epoch.pool(|| {
+        let offered = self.epoch.pool(|| {
             let mut sequencer = self.sequencer.lock();
             if sequencer.closing_revision().is_some() {
-                return (None, Err(None));
+                return (None, Offered::StreamIsClosing);
             }
             match sequencer.handle_command(env.timer.wall_ms(), command) {
                 Verdict::Sequenced { entry, answer } => {
                     let closes = matches!(entry.change, Change::Close(_));
                     let (reply, committed) = oneshot::channel();
                     let pending = Pending { stream: self.clone(), entry, reply, room, arrived };
-                    (Some(pending), Ok(Submitted::Sequenced { committed, answer, closes }))
+                    let submitted = Submitted::Sequenced { committed, answer, closes };
+                    (Some(pending), Offered::Pooled(submitted))
                 }
-                Verdict::Judged { result, revision } => (None, Err(Some((result, revision)))),
+                Verdict::Judged { result, revision } => {
+                    (None, Offered::Judged { result, revision })
+                }
             }
         });
-        match verdict {
-            Some(Ok(submitted)) => Ok(submitted),
-            Some(Err(Some((result, revision)))) => {
+        match offered {
+            Some(Offered::Pooled(submitted)) => Ok(submitted),
+            Some(Offered::Judged { result, revision }) => {
                 Ok(Submitted::Judged { result, revision, ticket: self.epoch.take_ticket() })
             }
-            Some(Err(None)) => Err(Fault::Moved),
+            Some(Offered::StreamIsClosing) => Err(Fault::Moved),
+            // The epoch takes no more. Trying again before it has ended would only come back here.
             None => {
                 self.epoch.ended.cancelled().await;
                 Err(Fault::Moved)
@@ -221,41 +217,6 @@ impl LoadedStream {
                 Ok(result?)
             }
         }
-    }
-
-    async fn wait_at_bound(&self, bytes: usize, patience: Duration) -> Result<()> {
-        let env = self.env();
-        let rate = || self.sequencer.lock().committed().config.max_bytes_per_second;
-        let take = || {
-            let rate = rate();
-            self.throttle.lock().take(env.timer.now(), bytes, rate)
-        };
-        if self.throttled_bytes.load(Ordering::Relaxed) == 0 && take().is_ok() {
-            return Ok(());
-        }
-        let weight = bytes + Entry::OVERHEAD_BYTES;
-        let ahead = self.throttled_bytes.fetch_add(weight, Ordering::Relaxed);
-        let _in_line = Counted(&self.throttled_bytes, weight);
-        let wait_in_line = async {
-            let _first = self.throttled.lock().await;
-            while let Err(wait) = take() {
-                env.timer.sleep(wait.clamp(Duration::from_millis(1), THROTTLE_RECHECK)).await;
-            }
-        };
-        // Waiting appends hold intake, which other streams' producers need too.
-        if ahead < env.throttled.limit() / THROTTLED_STREAMS_MIN
-            && let Some(_room) = env.throttled.try_take(weight)
-            && env.timer.within(patience, wait_in_line).await.is_some()
-        {
-            return Ok(());
-        }
-        let message = format!(
-            "{} is at its max_bytes_per_second of {}: send less, or raise it",
-            self.name,
-            rate()
-        );
-        Mark::ShedAtBound.hit();
-        Err(shed(&env.metrics, "max_bytes_per_second", message))
     }
 
     async fn wait_for_commit(&self, revision: u64) -> Attempt<()> {

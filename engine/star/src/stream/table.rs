@@ -35,7 +35,7 @@ pub enum Known {
 }
 
 #[derive(Default)]
-pub struct Name {
+pub struct TableEntry {
     pub known: Mutex<Known>,
     /// Held while the stream is loaded, so that it never has two sequencers.
     pub loading: AsyncMutex<()>,
@@ -44,14 +44,14 @@ pub struct Name {
 pub struct StreamTable {
     limit: usize,
     /// With the time of last use.
-    names: Mutex<Lru<StreamName, (Arc<Name>, Time)>>,
+    names: Mutex<Lru<StreamName, (Arc<TableEntry>, Time)>>,
     pub loads: Budget,
 }
 
 /// Requests, subscribers and uncommitted entries all hold the stream, so only an idle one goes.
-fn is_evictable(name: &Arc<Name>) -> bool {
-    Arc::strong_count(name) == 1
-        && match &*name.known.lock() {
+fn is_evictable(entry: &Arc<TableEntry>) -> bool {
+    Arc::strong_count(entry) == 1
+        && match &*entry.known.lock() {
             Known::Loaded(stream) => {
                 Arc::strong_count(stream) == 1 || stream.epoch.ended.is_cancelled()
             }
@@ -60,12 +60,12 @@ fn is_evictable(name: &Arc<Name>) -> bool {
 }
 
 /// One that is in use counts as used now.
-fn evict_oldest(names: &mut Lru<StreamName, (Arc<Name>, Time)>, now: Time) {
-    let Some((oldest, (name, _))) = names.pop_lru() else { return };
-    if is_evictable(&name) {
+fn evict_oldest(names: &mut Lru<StreamName, (Arc<TableEntry>, Time)>, now: Time) {
+    let Some((oldest, (entry, _))) = names.pop_lru() else { return };
+    if is_evictable(&entry) {
         Mark::StreamEvicted.hit();
     } else {
-        names.put(oldest, (name, now));
+        names.put(oldest, (entry, now));
     }
 }
 
@@ -75,11 +75,11 @@ impl StreamTable {
         Self { limit, names, loads: Budget::new("stream_loads", LOADS_AT_ONCE) }
     }
 
-    pub fn entry(&self, stream: &StreamName, env: &Env) -> Result<Arc<Name>> {
+    pub fn entry(&self, stream: &StreamName, env: &Env) -> Result<Arc<TableEntry>> {
         let (mut names, now) = (self.names.lock(), env.timer.now());
-        let known = names.get_mut(stream).map(|(name, used)| {
+        let known = names.get_mut(stream).map(|(entry, used)| {
             *used = now;
-            name.clone()
+            entry.clone()
         });
         let is_heavy =
             || env.producer_bytes.load(Ordering::Relaxed) > env.settings.budgets.pool_bytes;
@@ -90,8 +90,8 @@ impl StreamTable {
             }
             evict_oldest(&mut names, now);
         }
-        if let Some(name) = known {
-            return Ok(name);
+        if let Some(entry) = known {
+            return Ok(entry);
         }
         if names.len() >= self.limit {
             let message = format!("the star has {} streams in use, which is its limit", self.limit);
@@ -103,8 +103,8 @@ impl StreamTable {
 
     /// Drops the hint of where the stream is.
     pub fn forget_route(&self, stream: &StreamName) {
-        if let Some((name, _)) = self.names.lock().peek(stream) {
-            let mut known = name.known.lock();
+        if let Some((entry, _)) = self.names.lock().peek(stream) {
+            let mut known = entry.known.lock();
             if let Known::On(_) = *known {
                 *known = Known::Nothing;
             }
