@@ -9,6 +9,8 @@ mod porcupine;
 mod position;
 mod registers;
 mod retry;
+mod scene;
+mod split;
 mod state;
 mod steps;
 mod stream;
@@ -33,7 +35,7 @@ fn need(condition: bool, refusal: Refusal) -> Result<(), Refusal> {
 }
 
 pub fn check(events: &Events, ledgers: &Ledgers, assumptions: &Assumptions) -> Verdict {
-    steps::split(events, ledgers, assumptions).iter().try_for_each(check_part)
+    split::split(events, ledgers, assumptions).iter().try_for_each(check_part)
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -3,8 +3,9 @@
 use nova_model::StreamId;
 
 use super::registers::{Cause, Setting};
+use super::scene::Scene;
 use super::steps::{Action, Change, Part, Step};
-use super::stream::{Scene, Stream};
+use super::stream::Stream;
 use super::{Refusal, need};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

@@ -1,66 +1,18 @@
 //! The sequential model of one stream: which answers each verb may give, and what it changes.
 
-use nova_model::{
-    Effect, ErrorKind, Fence, FencingToken, Plan, PlanRequest, ProducerPolicy, Read, Start,
-    StreamId, Tail, TimestampMode, Timestamping,
-};
+mod errors;
+mod reads;
+
+use nova_model::{Effect, Fence, FencingToken, ProducerPolicy, StreamId, Tail, Timestamping};
 
 use super::registers::{Cause, Field, Registers, Setting, of_token};
+use super::scene::Scene;
 use super::steps::{Action, Change, Part, Step};
 use super::{Refusal, need};
 use crate::check::ledger::{Ledger, Stored};
-use crate::check::producers::may_refuse;
-use crate::history::{Answer, Moment, Request, SeenPage, SentBatch};
+use crate::history::{Answer, Moment, Request};
 
 const ANY_PRODUCER: Setting = (Field::Policy, ProducerPolicy::Any as u64);
-
-/// The step being tried, and what it is judged by.
-pub struct Scene<'a> {
-    pub step: &'a Step<'a>,
-    pub part: &'a Part<'a>,
-    pub pending: &'a [usize],
-}
-
-impl<'a> Scene<'a> {
-    /// The unclear changes that may be meant for this stream.
-    pub fn changes(
-        &self,
-        stream: &Stream,
-    ) -> impl Iterator<Item = (&'a Step<'a>, &'a Change)> + use<'a> {
-        let (part, id) = (self.part, stream.id);
-        self.pending.iter().filter_map(move |index| match &part.steps[*index] {
-            step if step.id.is_some() && step.id != id => None,
-            step @ Step { action: Action::Unclear(change), .. } => Some((step, change)),
-            _ => None,
-        })
-    }
-
-    /// The size of each append that was sent by now, and that nobody saw.
-    fn unseen_sizes(&self) -> impl Iterator<Item = u64> {
-        let sent = self.part.unseen.iter().take_while(|(called, _)| *called < self.step.returned);
-        sent.map(|(_, count)| *count)
-    }
-
-    /// True if some of those add up to `total` records.
-    fn unseen_may_total(&self, total: u64) -> bool {
-        if total > self.unseen_sizes().sum() {
-            return false;
-        }
-        let total = total as usize;
-        let mut reachable = vec![false; total + 1];
-        reachable[0] = true;
-        self.unseen_sizes().map(|size| size as usize).any(|size| {
-            (size..=total).rev().for_each(|sum| reachable[sum] |= reachable[sum - size]);
-            reachable[total]
-        })
-    }
-
-    /// True if one star's clock may show `span_ms` gone since another's showed `since`.
-    fn may_have_passed(&self, since: u64, span_ms: u64) -> bool {
-        let slack_ms = 2 * self.part.assumptions.clock_error.as_millis() as u64;
-        since.saturating_add(span_ms) <= self.step.returned.wall_ms + slack_ms
-    }
-}
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Stream {
@@ -310,168 +262,5 @@ impl Stream {
         }
         self.settings.set(of_token(&fence.fencing_token));
         Ok(())
-    }
-
-    fn read(&mut self, scene: &Scene, read: &Read, page: &SeenPage) -> Result<(), Refusal> {
-        let start = page.range().start;
-        let mut tails = vec![page.tail];
-        if !read.wait.is_zero() {
-            // Its start was resolved before the wait, and its tail comes from after.
-            let offset = if let Start::TailOffset(offset) = read.start { offset } else { 0 };
-            tails.splice(0..0, [self.tail, start, start.saturating_add(offset)]);
-            tails.dedup();
-        }
-        let (mut refusal, mut fitting) = ("the tail differs", None::<Self>);
-        for tail in tails.into_iter().filter(|tail| *tail <= page.tail) {
-            match (self.clone().read_at(scene, read, page, tail), &mut fitting) {
-                (Ok(stream), None) => fitting = Some(stream),
-                // A start that the trim point explains at one tail may need no trim at another.
-                (Ok(Self { trim_min, trim_max, .. }), Some(first)) => {
-                    first.trim_min = first.trim_min.min(trim_min);
-                    first.trim_max = first.trim_max.max(trim_max);
-                }
-                (Err(reason), _) => refusal = reason,
-            }
-        }
-        *self = fitting.ok_or(refusal)?;
-        Ok(())
-    }
-
-    fn read_at(
-        mut self,
-        scene: &Scene,
-        read: &Read,
-        page: &SeenPage,
-        tail: u64,
-    ) -> Result<Self, Refusal> {
-        let start = page.range().start;
-        self.observe_tail(scene, tail)?;
-        self.observe_start(scene, read, start)?;
-        let too_late = |until| self.stamp(scene, start).is_none_or(|it| it >= until);
-        let nothing_to_give = start == tail
-            || read.end_seq_num.is_some_and(|end| start >= end)
-            || read.until.is_some_and(too_late);
-        need(!page.records.is_empty() || nothing_to_give, "it gives no record").map(|()| self)
-    }
-
-    fn observe_start(&mut self, scene: &Scene, read: &Read, start: u64) -> Result<(), Refusal> {
-        need(start <= self.tail, "it starts past the tail")?;
-        let (wanted, may_move) = match read.start {
-            Start::First => (0, true),
-            Start::SeqNum(seq_num) if read.clamp => (seq_num.min(self.tail), true),
-            Start::SeqNum(seq_num) => (seq_num, false),
-            Start::TailOffset(offset) => (self.tail.saturating_sub(offset), read.clamp),
-            Start::Timestamp(stamp) => {
-                let early =
-                    start < self.tail && self.stamp(scene, start).is_some_and(|it| it < stamp);
-                need(!early, "the seek lands too early")?;
-                let before = start.checked_sub(1).and_then(|before| self.stamp(scene, before));
-                (if before.is_some_and(|it| it >= stamp) { start - 1 } else { start }, true)
-            }
-        };
-        if start == wanted {
-            return self.observe_trim(0, start);
-        }
-        need(start > wanted && may_move, "it starts elsewhere")?;
-        self.observe_trim(start, start).or(Err("it starts late, and not at the trim point"))
-    }
-
-    fn plan(&mut self, scene: &Scene, request: &PlanRequest, plan: &Plan) -> Result<(), Refusal> {
-        let end_max = request.end_seq_num.unwrap_or(u64::MAX);
-        if plan.parts.last().is_none_or(|last| last.end == end_max) {
-            self.widen_without_tail(scene);
-        }
-        let (Some(first), Some(last)) = (plan.parts.first(), plan.parts.last()) else {
-            let end = end_max.min(self.tail);
-            return match request.seq_num {
-                Some(start) => need(start >= end, "the plan is empty"),
-                None => self.observe_trim(end, u64::MAX),
-            };
-        };
-        need(last.end <= end_max, "the plan ends too late")?;
-        if last.end == end_max {
-            self.observe_reach(scene, last.end)?;
-        } else {
-            self.observe_tail(scene, last.end)?;
-        }
-        need(request.seq_num.is_none_or(|it| it == first.start), "the plan starts elsewhere")?;
-        self.observe_trim(request.seq_num.map_or(first.start, |_| 0), first.start)
-    }
-
-    fn refuse(&mut self, scene: &Scene, kind: ErrorKind) -> Result<(), Refusal> {
-        use ErrorKind::{FencingTokenMismatch, PastTail, SeqNumMismatch, Trimmed};
-        if let SeqNumMismatch { tail } | FencingTokenMismatch { tail } | PastTail { tail } = kind {
-            self.observe_tail(scene, tail)?;
-        }
-        let request = &scene.step.operation.request;
-        let (start, clamp) = match request {
-            Request::Read(read) | Request::Subscribe(read) => (read.start, read.clamp),
-            Request::Plan(plan) => (plan.seq_num.map_or(Start::First, Start::SeqNum), false),
-            _ => Default::default(),
-        };
-        match (request, kind) {
-            (Request::Append(batch), _) => self.refuse_append(scene, batch, kind),
-            (Request::Trim(trim), FencingTokenMismatch { .. }) => {
-                self.fenced_out(&trim.fencing_token)
-            }
-            (
-                Request::Fence(Fence { expected_token: token @ Some(_), .. }),
-                FencingTokenMismatch { .. },
-            ) => self.fenced_out(token),
-            (Request::Fence(fence), SeqNumMismatch { tail }) => {
-                need(fence.match_seq_num.is_some_and(|it| it != tail), "it matches")
-            }
-            (_, PastTail { tail }) => {
-                need(matches!(start, Start::SeqNum(it) if it > tail && !clamp), "it is not past")
-            }
-            (
-                Request::Read(_) | Request::Subscribe(_) | Request::Plan(_),
-                Trimmed { trim_point },
-            ) => {
-                // Any other start may be resolved first, and overtaken while the read runs.
-                need(
-                    !matches!(start, Start::SeqNum(it) if it >= trim_point && !clamp),
-                    "it is kept",
-                )?;
-                self.observe_overtaking(scene, trim_point)
-            }
-            _ => Err("nothing calls for this error"),
-        }
-    }
-
-    fn fenced_out(&mut self, token: &Option<FencingToken>) -> Result<(), Refusal> {
-        let needed = token.as_ref().map_or(ANY_PRODUCER, of_token);
-        self.settings.observe_other_than(needed, "it is not fenced out")
-    }
-
-    fn refuse_append(
-        &mut self,
-        scene: &Scene,
-        batch: &SentBatch,
-        kind: ErrorKind,
-    ) -> Result<(), Refusal> {
-        if let (Some(producer), Some(ledger)) = (&batch.producer, self.ledger(scene)) {
-            let remembered = scene.part.assumptions.producers_remembered;
-            // Unseen appends may lie beyond the tail that the model has reached.
-            let unseen = !scene.part.unseen.is_empty() && self.is_gap(scene, self.tail + 1);
-            let deleted_or_trimmed = unseen && kind == ErrorKind::ProducerExpired;
-            let fair =
-                deleted_or_trimmed || may_refuse(ledger, self.tail, producer, kind, remembered);
-            need(fair, "the producer's earlier batches do not call for this error")?;
-        }
-        match kind {
-            ErrorKind::FencingTokenMismatch { .. } => self.fenced_out(&batch.fencing_token),
-            ErrorKind::SeqNumMismatch { tail } => {
-                need(batch.match_seq_num.is_some_and(|it| it != tail), "it matches")
-            }
-            ErrorKind::ProducerGap | ErrorKind::ProducerExpired if batch.producer.is_some() => {
-                Ok(())
-            }
-            ErrorKind::Invalid if batch.records.iter().any(|it| it.timestamp.is_none()) => {
-                let required = (Field::TimestampMode, TimestampMode::ClientRequire as u64);
-                self.settings.observe(required, "it needs no timestamps")
-            }
-            _ => Err("nothing calls for this error"),
-        }
     }
 }
