@@ -122,7 +122,7 @@ impl Sender {
             let can_resend = self.front.stamp.is_some() || self.front.match_seq_num.is_some();
             match error.kind {
                 ErrorKind::OutcomeUnknown => {
-                    self.window.iter_mut().for_each(|batch| batch.is_unclear = true);
+                    self.doubt_window();
                     if !can_resend && !self.window.is_empty() {
                         return Err(error);
                     }
@@ -205,6 +205,11 @@ impl Sender {
         }
     }
 
+    /// Any batch that was sent may have been stored.
+    fn doubt_window(&mut self) {
+        self.window.iter_mut().for_each(|batch| batch.is_unclear = true);
+    }
+
     fn has_room(&self) -> bool {
         self.window.len() < self.options.window_batches
     }
@@ -232,7 +237,7 @@ impl Sender {
         let count = ack.end_seq_num.checked_sub(ack.start_seq_num);
         let fits = |batch: &mut InFlight| count == Some(batch.sealed.batch.count() as u64);
         let Some(InFlight { sealed, sent_at, .. }) = self.window.pop_front_if(fits) else {
-            self.window.iter_mut().for_each(|batch| batch.is_unclear = true);
+            self.doubt_window();
             let Ack { start_seq_num: start, end_seq_num: end, .. } = ack;
             return Err(Error::corrupt(format!(
                 "the ack for {start}..{end} fits no batch that is due"
@@ -278,7 +283,7 @@ impl Drop for Sender {
     fn drop(&mut self) {
         let has_failed = self.shared.queue.lock().failure().is_some();
         if !has_failed && !self.is_done() {
-            self.window.iter_mut().for_each(|batch| batch.is_unclear = true);
+            self.doubt_window();
             self.fail(runtime_stopped());
         }
     }
