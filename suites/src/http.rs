@@ -1,8 +1,9 @@
-//! Plain HTTP/1 requests with whole bodies. Nothing is retried, and no proxy setting is read.
+//! Plain HTTP/1 requests. Nothing is retried, and no proxy setting is read.
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail};
 use bytes::Bytes;
-use http_body_util::{BodyExt, Full};
+use http_body_util::{BodyDataStream, BodyExt, Full};
+use hyper::body::Incoming;
 use hyper::{Method, Request, Response};
 use hyper_util::client::legacy::Client;
 use hyper_util::client::legacy::connect::HttpConnector;
@@ -39,13 +40,30 @@ impl Http {
     }
 
     /// The body of a 2xx answer. Any other is an error.
+    async fn accepted(&self, request: Request<Bytes>) -> Result<Incoming> {
+        let asked = format!("{} {}", request.method(), request.uri());
+        let (head, body) = self.0.request(request.map(Full::new)).await?.into_parts();
+        if !head.status.is_success() {
+            let body = body.collect().await?.to_bytes();
+            bail!("{asked}: {} {}", head.status, String::from_utf8_lossy(&body));
+        }
+        Ok(body)
+    }
+
+    /// The body of a 2xx answer, as it comes.
+    pub async fn stream(&self, request: Request<Bytes>) -> Result<BodyDataStream<Incoming>> {
+        Ok(self.accepted(request).await?.into_data_stream())
+    }
+
+    /// The whole body of a 2xx answer.
+    pub async fn succeed(&self, request: Request<Bytes>) -> Result<Bytes> {
+        Ok(self.accepted(request).await?.collect().await?.to_bytes())
+    }
+
     pub async fn call(&self, method: Method, url: &str, body: impl Into<Bytes>) -> Result<Bytes> {
         let body = body.into();
-        let request = Request::builder().method(&method).uri(url);
-        let response = self.send(request.header("content-length", body.len()).body(body)?).await?;
-        let (status, body) = (response.status(), response.into_body());
-        ensure!(status.is_success(), "{method} {url}: {status} {}", String::from_utf8_lossy(&body));
-        Ok(body)
+        let request = Request::builder().method(method).uri(url);
+        self.succeed(request.header("content-length", body.len()).body(body)?).await
     }
 
     pub async fn get(&self, url: &str) -> Result<Bytes> {

@@ -138,6 +138,10 @@ impl Process {
         Ok(Duration::from_secs(stat.utime + stat.stime) / procfs::ticks_per_second() as u32)
     }
 
+    pub fn rss_bytes(&mut self) -> Result<u64> {
+        Ok(self.entry_in_proc()?.status()?.vmrss.context("/proc gives no VmRSS")? * 1024)
+    }
+
     /// The most memory that has been resident at once.
     pub fn peak_rss_bytes(&mut self) -> Result<u64> {
         Ok(self.entry_in_proc()?.status()?.vmhwm.context("/proc gives no VmHWM")? * 1024)

@@ -14,6 +14,11 @@ pub const STANDARD_BUCKET: &str = "standard";
 /// Each zone's Express bucket has the zone's name.
 pub const ZONES: [&str; 3] = ["zone-a", "zone-b", "zone-c"];
 
+/// For `--s3-express-buckets`.
+pub fn express_buckets() -> String {
+    ZONES.map(|zone| format!("{zone}={zone}")).join(",")
+}
+
 #[derive(Clone, Debug)]
 pub struct Shape {
     stars: usize,
@@ -65,9 +70,8 @@ impl Testbed {
     pub async fn add_star(&mut self) -> Result<()> {
         let mut options = NovadOptions::on_s3(&self.proxy.s3, &format!("{STANDARD_BUCKET}/nova"));
         if self.shape.express {
-            let buckets = ZONES.map(|zone| format!("{zone}={zone}")).join(",");
             let zone = ZONES[self.stars.len() % ZONES.len()];
-            options = options.flag("--s3-express-buckets", buckets).flag("--zone", zone);
+            options = options.flag("--s3-express-buckets", express_buckets()).flag("--zone", zone);
         }
         for (name, value) in &self.shape.flags {
             options = options.flag(name, value);

@@ -1,17 +1,24 @@
 //! Measures real stars, and prints each figure beside its target.
 
+mod catalog;
 mod cold_read;
 mod cost;
+mod drive;
 mod express;
 mod failover;
+mod interfaces;
+mod isolation;
 mod list;
 mod million;
 mod outage;
 mod peer;
+mod plot;
 mod puts;
 mod reclaim;
 mod report;
 mod seek;
+mod soak;
+mod subscriptions;
 mod takeover;
 
 use std::process::ExitCode;
@@ -34,12 +41,23 @@ struct Cli {
     /// Print the end of each server's log when it stops
     #[arg(long, global = true)]
     logs: bool,
+    /// This process is already in a network of its own
+    #[arg(long, global = true, hide = true)]
+    isolated: bool,
 }
 
 #[derive(Subcommand)]
 enum Benchmark {
-    /// Throughput, CPU and memory beside s2-lite
+    /// Throughput, latency, CPU and memory beside s2-lite
     Peer(peer::Options),
+    /// A large text through the SDK, the command line, a forwarding star, HTTP and SSE
+    Interfaces(interfaces::Options),
+    /// Delay, CPU and memory with thousands of subscriptions
+    Subscriptions(subscriptions::Options),
+    /// Creating and listing streams, and starting a star
+    Catalog(catalog::Options),
+    /// Memory over half an hour, with readers that keep reconnecting
+    Soak(soak::Options),
     /// The PUT rate of many small streams
     Puts(puts::Options),
     /// How long appends pause when a star is killed, stopped or frozen
@@ -68,6 +86,10 @@ impl Benchmark {
     async fn run(self, report: &mut Report) -> Result<()> {
         match self {
             Self::Peer(options) => peer::run(options, report).await,
+            Self::Interfaces(options) => interfaces::run(options, report).await,
+            Self::Subscriptions(options) => subscriptions::run(options, report).await,
+            Self::Catalog(options) => catalog::run(options, report).await,
+            Self::Soak(options) => soak::run(options, report).await,
             Self::Puts(options) => puts::run(options, report).await,
             Self::Failover(options) => failover::run(options, report).await,
             Self::Express(options) => express::run(options, report).await,
@@ -97,9 +119,19 @@ impl Benchmark {
     }
 }
 
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 #[tokio::main]
 async fn main() -> Result<ExitCode> {
     let cli = Cli::parse();
+    if cli.isolated {
+        isolation::bring_loopback_up().await?;
+    } else if matches!(cli.benchmark, Benchmark::Peer(_) | Benchmark::All) {
+        return isolation::run_again("--isolated").await;
+    }
+    // For thousands of sockets, here and in s2-lite.
+    rlimit::increase_nofile_limit(u64::MAX)?;
     process::show_logs(cli.logs);
     if cfg!(debug_assertions) {
         eprintln!("This is a debug build, so its times mean nothing: add --release.");

@@ -1,5 +1,6 @@
 //! Figures, printed as they are measured.
 
+use std::fmt;
 use std::process::ExitCode;
 use std::time::Duration;
 
@@ -15,6 +16,17 @@ pub enum Target {
     AtLeast(f64),
 }
 
+impl fmt::Display for Target {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let short = |bound: f64| (bound * 100.0).round() / 100.0;
+        match *self {
+            Self::None => Ok(()),
+            Self::AtMost(bound) => write!(f, "≤ {}", short(bound)),
+            Self::AtLeast(bound) => write!(f, "≥ {}", short(bound)),
+        }
+    }
+}
+
 #[derive(Default)]
 pub struct Report {
     failed: bool,
@@ -26,17 +38,24 @@ impl Report {
     }
 
     pub fn figure(&mut self, name: impl AsRef<str>, value: f64, unit: &str, target: Target) {
-        let mut verdict = |sign: &str, bound: f64, met: bool| {
-            self.failed |= !met;
-            format!("target {sign} {bound}: {}", if met { "met" } else { "MISSED" })
-        };
-        let verdict = match target {
-            Target::None => String::new(),
-            Target::AtMost(bound) => verdict("<=", bound, value <= bound),
-            Target::AtLeast(bound) => verdict(">=", bound, value >= bound),
+        let verdict = match (target, self.judge(value, target)) {
+            (Target::None, _) => String::new(),
+            (_, true) => format!("target {target}: met"),
+            (_, false) => format!("target {target}: MISSED"),
         };
         let line = format!("  {:<62} {value:>10.2} {unit:<9} {verdict}", name.as_ref());
         println!("{}", line.trim_end());
+    }
+
+    /// Whether the value meets the target. A miss fails the run.
+    pub fn judge(&mut self, value: f64, target: Target) -> bool {
+        let is_met = match target {
+            Target::None => true,
+            Target::AtMost(bound) => value <= bound,
+            Target::AtLeast(bound) => value >= bound,
+        };
+        self.failed |= !is_met;
+        is_met
     }
 
     /// A figure that has no target.
@@ -52,6 +71,12 @@ impl Report {
     pub fn exit_code(&self) -> ExitCode {
         u8::from(self.failed).into()
     }
+}
+
+/// With no more decimals than three significant digits need.
+pub fn rounded(value: f64) -> String {
+    let decimals = [100.0, 10.0].iter().filter(|step| value < **step).count();
+    format!("{value:.decimals$}")
 }
 
 pub fn ms(duration: Duration) -> f64 {
