@@ -57,6 +57,27 @@ bench *arguments:
 ci:
     .ci/run
 
+# Pack novad, nova and the docs into target/dist, with a checksum
+release:
+    #!/usr/bin/env bash
+    set -euo pipefail
+    target=${CARGO_TARGET_DIR:-target}
+    programs=${NOVA_BIN_DIR:-$target/release}
+    [[ -v NOVA_BIN_DIR ]] || cargo build --release --locked --package nova --bins
+    version=$("$programs/novad" --version)
+    name=nova-${version##* }-$(rustc --print host-tuple)
+    folder=$target/dist/$name
+    rm -rf "$folder"
+    mkdir -p "$folder"/{bin,proto/nova/v1}
+    cp "$programs"/{novad,nova} "$folder/bin"
+    cp -R README.md CHANGELOG.md docs deploy "$folder"
+    cp proto/nova/v1/nova.proto "$folder/proto/nova/v1"
+    cd "$target/dist"
+    tar --create --gzip --owner=0 --group=0 --file "$name.tar.gz" "$name"
+    rm -r "$name"
+    sha256sum "$name.tar.gz" >"$name.tar.gz.sha256"
+    echo "$PWD/$name.tar.gz"
+
 # Write the store fixture of a format version with today's code: `just fixture 2`
 fixture version:
     rm -rf "suites/tests/storage/fixture/v$1"

@@ -1,5 +1,6 @@
 //! The gate: runs the simulator as a user would, through `cargo sim`.
 
+mod docs;
 mod plans;
 
 use std::process::Command;
