@@ -30,19 +30,23 @@ impl Http {
         Self { token: Some(token.to_owned()), ..Self::default() }
     }
 
-    /// The answer, whatever its status.
-    pub async fn send(&self, mut request: Request<Bytes>) -> Result<Response<Bytes>> {
+    async fn begin(&self, mut request: Request<Bytes>) -> Result<Response<Incoming>> {
         if let Some(token) = &self.token {
             request.headers_mut().insert("authorization", format!("Bearer {token}").parse()?);
         }
-        let (head, body) = self.client.request(request.map(Full::new)).await?.into_parts();
+        Ok(self.client.request(request.map(Full::new)).await?)
+    }
+
+    /// The answer, whatever its status.
+    pub async fn send(&self, request: Request<Bytes>) -> Result<Response<Bytes>> {
+        let (head, body) = self.begin(request).await?.into_parts();
         Ok(Response::from_parts(head, body.collect().await?.to_bytes()))
     }
 
     /// The body of a 2xx answer. Any other is an error.
     async fn accepted(&self, request: Request<Bytes>) -> Result<Incoming> {
         let asked = format!("{} {}", request.method(), request.uri());
-        let (head, body) = self.0.request(request.map(Full::new)).await?.into_parts();
+        let (head, body) = self.begin(request).await?.into_parts();
         if !head.status.is_success() {
             let body = body.collect().await?.to_bytes();
             bail!("{asked}: {} {}", head.status, String::from_utf8_lossy(&body));
