@@ -38,7 +38,11 @@ pub struct Request {
 pub enum Action {
     /// Create the slot with its flight, if it is absent.
     Create,
+    /// See what a slot that refused the flight holds.
     ReadBack,
+    /// A read that goes with a hedge. If only the first create's reply is slow, the hedge will be
+    /// refused, and this has the answer a round trip sooner.
+    Peek,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -104,6 +108,12 @@ struct Copy {
     next_attempt: Option<Time>,
 }
 
+impl Copy {
+    fn attempts(&self) -> usize {
+        self.running.iter().filter(|request| request.action != Action::Peek).count()
+    }
+}
+
 impl Flight {
     fn has_quorum(&self, quorum: Quorum) -> bool {
         let needed = quorum.needed - usize::from(Bug::QuorumOneShort.is_planted());
@@ -167,6 +177,7 @@ impl Commit {
                 (copy.stored, copy.next_attempt) = (true, None);
                 self.outputs.extend(copy.running.drain(..).map(Output::Cancel));
                 self.latencies.record(now - flight.sent, flight.bytes);
+                Mark::PeekFoundOwn.hit_if(request.action == Action::Peek);
                 Mark::QuorumBehindGap
                     .hit_if(request.slot > self.committed && flight.has_quorum(self.policy.quorum));
             }
@@ -176,6 +187,8 @@ impl Commit {
                 copy.running.push(read_back);
                 self.outputs.push_back(Output::Send(read_back));
             }
+            // The create has not landed yet, and its own reply will say more.
+            Reply::Failed if request.action == Action::Peek => {}
             Reply::Failed => {
                 copy.failures += 1;
                 copy.next_attempt = Some(now + retry_delay(copy.failures));
@@ -248,23 +261,26 @@ impl Commit {
 
     fn start_due_attempts(&mut self, now: Time) {
         let copies = self.flights.values().flat_map(|flight| &flight.copies);
-        let mut hedges: usize = copies.map(|copy| copy.running.len().saturating_sub(1)).sum();
+        let mut hedges: usize = copies.map(|copy| copy.attempts().saturating_sub(1)).sum();
         for (slot, flight) in &mut self.flights {
             let has_quorum = flight.has_quorum(self.policy.quorum);
             for (bucket, copy) in flight.copies.iter_mut().enumerate() {
                 if copy.next_attempt.take_if(|due| *due <= now).is_none() || has_quorum {
                     continue;
                 }
-                let is_hedge = !copy.running.is_empty();
-                if !is_hedge || (hedges < HEDGES_MAX && copy.running.len() < ATTEMPTS_PER_COPY_MAX)
-                {
+                let is_hedge = copy.attempts() > 0;
+                if !is_hedge || (hedges < HEDGES_MAX && copy.attempts() < ATTEMPTS_PER_COPY_MAX) {
                     Mark::FlightHedged.hit_if(is_hedge);
                     hedges += usize::from(is_hedge);
                     self.attempts_made += 1;
                     let attempt = self.attempts_made;
-                    let request = Request { slot: *slot, bucket, action: Action::Create, attempt };
-                    copy.running.push(request);
-                    self.outputs.push_back(Output::Send(request));
+                    let is_peeking = copy.running.len() > copy.attempts();
+                    let peek = (is_hedge && !is_peeking).then_some(Action::Peek);
+                    for action in [Action::Create].into_iter().chain(peek) {
+                        let request = Request { slot: *slot, bucket, action, attempt };
+                        copy.running.push(request);
+                        self.outputs.push_back(Output::Send(request));
+                    }
                 }
                 let delay = self.latencies.hedge_delay(flight.bytes).max(now - flight.sent);
                 copy.next_attempt = self.policy.hedge.then(|| now + delay);

@@ -7,7 +7,7 @@ use crate::time::Time;
 
 /// With each this many flights under way, a flight must be larger again to be cut at once. A busy
 /// chain so makes fewer, larger PUTs, and its own acks release what waits.
-const FLIGHTS_PER_STEP: usize = 4;
+const FLIGHTS_PER_STEP: usize = 8;
 
 #[derive(Clone, Copy, Debug)]
 pub struct CutPolicy {

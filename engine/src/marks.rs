@@ -27,6 +27,8 @@ pub enum Mark {
     QuorumBehindGap,
     /// a slow copy was sent again
     FlightHedged,
+    /// the read beside a hedge found that the slow copy had landed
+    PeekFoundOwn,
     /// a refused slot held the holder's own flight
     SlotFoundOwn,
     /// a refused slot held nothing

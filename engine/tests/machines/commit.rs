@@ -117,10 +117,22 @@ fn a_slow_put_is_hedged_and_the_loser_is_cancelled() {
     chain.wait_until(100);
     assert_eq!(chain.running.len(), 1);
     chain.wait_until(300);
-    assert_eq!(chain.running.len(), 2);
+    assert_eq!(chain.actions(), [Action::Create, Action::Create, Action::Peek]);
+    chain.reply(0, 0, Reply::Failed);
+    chain.wait_until(400);
+    assert_eq!(chain.actions(), [Action::Create; 2], "an empty slot is no reason to try again");
 
     chain.reply(0, 0, Reply::Stored);
     assert_eq!(chain.events, [Output::Committed(Slot(0)), Output::Released(Slot(0))]);
+    assert!(chain.running.is_empty());
+}
+
+#[test]
+fn a_put_whose_reply_is_slow_commits_once_a_peek_finds_it() {
+    let mut chain = TestChain::with_flights(Quorum::STANDARD, 1);
+    chain.wait_until(300);
+    chain.reply(0, 0, Reply::Stored);
+    assert_eq!(chain.committed(), [0]);
     assert!(chain.running.is_empty());
 }
 

@@ -273,9 +273,13 @@ impl Pump<'_> {
                         Ok(Put::Refused) => Reply::Refused,
                         Err(_) => Reply::Failed,
                     },
-                    Action::ReadBack => match bucket.try_get(&name, None).await {
-                        Ok(found) => {
-                            let reply = judge_slot(&pieces, found);
+                    Action::ReadBack | Action::Peek => match bucket.try_get(&name, None).await {
+                        Ok(None) => {
+                            Mark::SlotFoundEmpty.hit_if(request.action == Action::ReadBack);
+                            Reply::Failed
+                        }
+                        Ok(Some(Object { bytes, .. })) => {
+                            let reply = judge_slot(&pieces, &bytes);
                             if reply == Reply::Damaged {
                                 bucket.damaged(
                                     &name,
@@ -346,16 +350,12 @@ impl Pump<'_> {
     }
 }
 
-/// What a slot that refused these pieces turned out to hold (rule 5).
-fn judge_slot(pieces: &[Bytes], found: Option<Object>) -> Reply {
-    let Some(Object { bytes, .. }) = found else {
-        Mark::SlotFoundEmpty.hit();
-        return Reply::Failed;
-    };
-    if Built::is_stored_as(pieces, &bytes) || Bug::AnyObjectIsOwn.is_planted() {
+/// What a slot that was offered these pieces turned out to hold (rule 5).
+fn judge_slot(pieces: &[Bytes], bytes: &[u8]) -> Reply {
+    if Built::is_stored_as(pieces, bytes) || Bug::AnyObjectIsOwn.is_planted() {
         Mark::SlotFoundOwn.hit();
         Reply::Stored
-    } else if envelope::is_poison(&bytes) {
+    } else if envelope::is_poison(bytes) {
         Mark::SlotFoundPoison.hit();
         Reply::Poison
     } else {
