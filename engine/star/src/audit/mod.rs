@@ -105,7 +105,7 @@ impl Core {
 
     /// A star that dies while deleting a bucket leaves its mark, and nobody may ask for it again.
     async fn finish_bucket_deletes(self: &Arc<Self>, after: &mut Option<String>) -> Result<()> {
-        let listed = self.live_names(names::BUCKETS, after.take()).take(BUCKETS_PER_PASS);
+        let listed = self.live_names(names::BUCKETS, after.clone()).take(BUCKETS_PER_PASS);
         let listed: Vec<String> = listed.try_collect().await?;
         *after = listed.last().filter(|_| listed.len() == BUCKETS_PER_PASS).cloned();
         for name in listed

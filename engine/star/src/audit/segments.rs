@@ -75,15 +75,17 @@ impl Core {
     }
 
     pub(super) async fn sweep_segments(self: &Arc<Self>, sweep: &mut Sweep) -> Result<()> {
-        let mut pages = self.env.storage.standard.pages(names::SEGMENTS, sweep.after.take());
-        let mut listed = Vec::new();
+        let mut pages = self.env.storage.standard.pages(names::SEGMENTS, sweep.after.clone());
+        let (mut listed, mut after) = (Vec::new(), None);
         while let Some(page) = pages.try_next().await? {
             listed.extend(page.into_iter().map(|object| object.name));
             if listed.len() >= crate::storage::NAMES_PER_REQUEST {
-                sweep.after = listed.last().cloned();
+                after = listed.last().cloned();
                 break;
             }
         }
+        // Only now, or a listing that failed would send the sweep back to the start.
+        sweep.after = after;
         let mut jobs = Vec::new();
         for group in
             listed.chunk_by(|a, b| names::stream_of_segment(a) == names::stream_of_segment(b))

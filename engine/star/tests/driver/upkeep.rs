@@ -103,6 +103,28 @@ async fn rule_15_an_orphan_that_a_late_write_brings_back_is_deleted_again() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn rule_15_a_listing_that_fails_does_not_send_the_sweep_back_to_the_start() {
+    let world = World::new();
+    let star = star_with(&world, &["s"], settles_each_second).await;
+    append_many(&star, "s", 1, 100).await;
+    world.wait(2 * SECOND).await;
+    let linked = world.names("segments/").remove(0);
+    let (orphan, bytes) =
+        (format!("{}{:016x}", &linked[..linked.len() - 16], 0), world.objects()[&linked].clone());
+    let first_page = (0..1000).map(|number| (format!("segments/-{number}"), "other".into()));
+    world.objects().extend(first_page.chain([(orphan.clone(), bytes)]));
+
+    let mut listings = 0;
+    world.delay(move |method, name| {
+        let is_sweep = (method, name) == ("LIST", "segments/");
+        listings += u32::from(is_sweep);
+        if is_sweep && listings % 2 == 0 { 3600 * SECOND } else { Duration::ZERO }
+    });
+    world.wait(600 * SECOND).await;
+    assert!(!world.objects().contains_key(&orphan));
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_retained_stream_costs_no_puts_once_it_is_empty_and_expires_again_after_an_append() {
     let world = World::new();
     let star = star_with(&world, &[], |settings| settings.audit_interval = SECOND).await;

@@ -165,15 +165,18 @@ impl Store for World {
         let is_listed = |name: &String| {
             name.starts_with(&self.in_bucket(&request.prefix))
                 && Some(name) > request.after.as_ref()
+                && Some(name) >= request.token.as_ref()
         };
         let listed = |(name, bytes): (&String, &Bytes)| Listed {
             name: name[self.1.folder.len()..].to_owned(),
             size: bytes.len() as u64,
         };
-        let objects =
+        let mut objects: Vec<_> =
             self.objects().iter().filter(|(name, _)| is_listed(name)).map(listed).collect();
+        let next = objects.get(request.limit).map(|first| first.name.clone());
+        objects.truncate(request.limit);
         self.travel("LIST", &request.prefix).await;
-        Ok(ListPage { objects, next: None })
+        Ok(ListPage { objects, next })
     }
 }
 
