@@ -91,9 +91,7 @@ impl Snapshot {
             entry = holding(&storage.index_page(home.id, entry).await?.entries)?;
         }
         let object = storage.open(Label::Segment(home.clone()), &entry.object).await?;
-        let rows = storage.rows(&object, home.id).await?;
-        let row =
-            rows.into_iter().find(|row| row.span.is_some_and(|span| target.is_before(&span.end)));
+        let row = storage.rows_from(&object, home.id, target, |_| true).await?.pop();
         let block = storage.block(&object, row.ok_or_else(|| hole(home.id, target))?).await?;
         let found = cut(&block.entries, home.id, target)?;
         // A seek by time that ends at the trim point might have ended sooner without the trim,

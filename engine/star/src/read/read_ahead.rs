@@ -9,12 +9,12 @@ use futures::future::try_join_all;
 use nova_engine::format::Label;
 use nova_engine::ids::Home;
 use nova_engine::names;
-use nova_engine::position::Span;
+use nova_engine::position::{Span, Target};
 use nova_model::{BATCH_BYTES_MAX, Chunk, StreamId};
 
 use super::history;
 use crate::chain::visit_index;
-use crate::storage::{Miss, Storage};
+use crate::storage::{Miss, Storage, cached_overhead};
 
 const AHEAD_BYTES_MAX: u64 = 64 << 20;
 /// A reader is trusted to go on for this many times what it has read.
@@ -52,7 +52,7 @@ fn cache_key(stream: StreamId, seq_num: u64) -> (String, u64) {
 
 impl ReadAhead {
     /// For a reader that has said that it will read on.
-    pub const EAGER: Self = Self { read_bytes: BATCH_BYTES_MAX as u64, warmed_to: 0 };
+    pub const EAGER: Self = Self { read_bytes: 4 * BATCH_BYTES_MAX as u64, warmed_to: 0 };
 
     /// Where the read that ended at `seq_num` left off, so that paging gains as a subscription does.
     pub fn resume(storage: &Storage, stream: StreamId, seq_num: u64) -> Self {
@@ -80,13 +80,16 @@ impl ReadAhead {
         horizon: u64,
     ) {
         let (Some(first), Some(last)) = (chunks.first(), chunks.last()) else { return };
-        let share = storage.cache.limit() / 2 / readers.0.load(Ordering::Relaxed).max(1);
-        let ahead = (self.read_bytes * GROWTH).min(AHEAD_BYTES_MAX).min(share as u64);
-        self.read_bytes += last.end_offset() - first.header.start_offset;
+        let bytes = last.end_offset() - first.header.start_offset;
+        let share = (storage.cache.limit() / 2 / readers.0.load(Ordering::Relaxed).max(1)) as u64;
+        // Small batches take far more of the cache than their bytes, and would push each other out.
+        let weight = bytes + cached_overhead(chunks.len()) as u64;
+        let ahead = (self.read_bytes * GROWTH).min(AHEAD_BYTES_MAX).min(share * bytes / weight);
+        self.read_bytes += bytes;
         let offsets = self.warmed_to.max(last.end_offset())..last.end_offset() + ahead;
         let Some(snapshot) = history::cached(storage, home.id) else { return };
         // Topping up in large steps makes for few, large reads.
-        if offsets.end.saturating_sub(offsets.start) <= ahead / 4
+        if offsets.end.saturating_sub(offsets.start) <= ahead / 8
             || offsets.start >= snapshot.end.offset
             || last.end_seq_num() >= horizon
         {
@@ -119,8 +122,9 @@ async fn warm(
     .await?;
     try_join_all(segments.iter().map(|segment| async {
         let object = storage.open(Label::Segment(home.clone()), segment).await?;
-        let mut rows = storage.rows(&object, home.id).await?;
-        rows.retain(|row| row.span.as_ref().is_some_and(is_wanted));
+        let is_last = |span: &Span| span.end.offset >= offsets.end || span.end.seq_num >= horizon;
+        let rows = storage.rows_from(&object, home.id, Target::Offset(offsets.start), is_last);
+        let rows = rows.await?;
         storage.blocks(&object, &rows).await.map(drop)
     }))
     .await

@@ -14,7 +14,7 @@ use crate::budget::{Budget, usage};
 use crate::task::{Joint, joint};
 
 /// What a cache entry costs besides its value.
-const ENTRY_BYTES: usize = 512;
+pub(super) const ENTRY_BYTES: usize = 512;
 /// A fetch counts as at least this much, which caps their number.
 const FETCH_BYTES_MIN: usize = 128 << 10;
 

@@ -16,7 +16,7 @@ use nova_engine::format::FormatError;
 use nova_engine::marks::Mark;
 use nova_engine::planted::Bug;
 use nova_model::Error;
-pub use objects::{OpenObject, slice_of};
+pub use objects::{OpenObject, cached_overhead, slice_of};
 pub use zones::Zone;
 
 use crate::Settings;

@@ -11,10 +11,12 @@ use nova_engine::format::{
 };
 use nova_engine::index::{IndexEntry, IndexPage};
 use nova_engine::names;
+use nova_engine::position::{Span, Target};
 use nova_engine::stream::Entry;
 use nova_model::StreamId;
 use parking_lot::Mutex;
 
+use super::cache::ENTRY_BYTES;
 use super::{Bucket, Miss, Storage};
 
 /// The first read of an object takes this much, which is the whole of a small one, and the
@@ -34,6 +36,12 @@ pub struct OpenObject {
 pub fn slice_of(bytes: &Bytes, offset: u64, range: Range<u64>) -> Bytes {
     let within = |position: u64| (position.saturating_sub(offset) as usize).min(bytes.len());
     bytes.slice(within(range.start)..within(range.end))
+}
+
+/// About what a block of this many entries takes in the cache, besides its records.
+pub fn cached_overhead(entries: usize) -> usize {
+    // The block's key and its home are as large again.
+    2 * ENTRY_BYTES + entries * Entry::OVERHEAD_BYTES
 }
 
 impl OpenObject {
@@ -92,17 +100,52 @@ impl Storage {
             .await
     }
 
+    async fn page(&self, object: &Arc<OpenObject>, page: PageRef) -> Result<Arc<Vec<Row>>, Miss> {
+        let fetch = || {
+            let object = object.clone();
+            async move { object.page(&page).await }
+        };
+        let key = (object.name.clone(), page.extent.offset);
+        self.cache.fetch(key, 3 * page.extent.length as usize, fetch).await
+    }
+
     /// The stream's rows in the object, markers included.
     pub async fn rows(&self, object: &Arc<OpenObject>, stream: StreamId) -> Result<Vec<Row>, Miss> {
-        let pages = object.root.pages_of(stream).iter().map(|&page| {
-            let key = (object.name.clone(), page.extent.offset);
-            self.cache.fetch(key, 3 * page.extent.length as usize, move || {
-                let object = object.clone();
-                async move { object.page(&page).await }
-            })
-        });
+        let pages = object.root.pages_of(stream).iter().map(|&page| self.page(object, page));
         let pages = try_join_all(pages).await?;
         Ok(pages.iter().flat_map(|rows| rows_of(rows, stream)).copied().collect())
+    }
+
+    /// A segment's rows from the target's on, up to the first that `is_last`. It reads few of the
+    /// directory's pages, so that a reader of each block in turn does not need them all cached.
+    pub async fn rows_from(
+        &self,
+        segment: &Arc<OpenObject>,
+        stream: StreamId,
+        target: Target,
+        is_last: impl Fn(&Span) -> bool,
+    ) -> Result<Vec<Row>, Miss> {
+        let is_reached = |row: &Row| row.span.is_some_and(|span| target.is_before(&span.end));
+        let pages = segment.root.pages_of(stream);
+        let (mut first, mut last) = (0, pages.len().saturating_sub(1));
+        while first < last {
+            let middle = first.midpoint(last);
+            match self.page(segment, pages[middle]).await?.last().is_some_and(is_reached) {
+                true => last = middle,
+                false => first = middle + 1,
+            }
+        }
+        let mut rows = Vec::new();
+        for &page in &pages[first..] {
+            let page = self.page(segment, page).await?;
+            for row in rows_of(&page, stream).iter().filter(|row| is_reached(row)) {
+                rows.push(*row);
+                if row.span.as_ref().is_some_and(&is_last) {
+                    return Ok(rows);
+                }
+            }
+        }
+        Ok(rows)
     }
 
     pub async fn block(&self, object: &Arc<OpenObject>, row: Row) -> Result<Arc<Run>, Miss> {

@@ -273,3 +273,21 @@ async fn an_audit_takes_a_chain_over_though_it_last_knew_an_earlier_holder() {
     let chains = auditor.fleet().await.unwrap().chains;
     assert!(chains.iter().all(|chain| chain.serving), "{chains:?}");
 }
+
+#[tokio::test(start_paused = true)]
+async fn reading_ahead_in_small_batches_does_not_push_the_reader_out_of_the_cache() {
+    const BLOCKS: usize = 900;
+    let world = World::new();
+    let star = star_with(&world, &["s"], |settings| {
+        settles_each_second(settings);
+        (settings.budgets.tail_cache_bytes, settings.budgets.read_cache_bytes) = (1, 32 << 10);
+        (settings.layout.block_bytes, settings.layout.directory_page_rows) = (1, 4);
+    })
+    .await;
+    append_many(&star, "s", BLOCKS, 20).await;
+    world.wait(2 * SECOND).await;
+    world.take_count("");
+    assert_eq!(star.read(named("s"), Read::default()).await.unwrap().count(), BLOCKS);
+    let reads = world.take_count("GET segments/");
+    assert!(reads < BLOCKS / 2, "{reads} reads for {BLOCKS} blocks");
+}
