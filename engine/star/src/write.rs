@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use futures::{StreamExt, TryStreamExt};
+use futures::{FutureExt, StreamExt, TryStreamExt};
 use nova_engine::stream::{Answer, Command};
 use nova_model::{Ack, Acks, Append, Appends, ErrorKind, NewStream, Result, StreamRef};
 
@@ -29,7 +29,8 @@ impl Core {
                         .outcome_by_deadline(loaded.submit(command, WAIT_MAX).await?, arrived)
                         .await
                 }
-                Place::There(peer) => peer.execute(stream, &command).await,
+                // Boxed here and below, or the future of every append would carry the rare cases.
+                Place::There(peer) => peer.execute(stream, &command).boxed().await,
             }
         };
         self.at_holder(&stream.name, Intent::of(&command), attempt).await
@@ -46,7 +47,7 @@ impl Core {
             Some(class) => Some(
                 self.env
                     .timer
-                    .within(PATIENCE, self.place_stream(class))
+                    .within(PATIENCE, self.place_stream(class).boxed())
                     .await
                     .ok_or(Fault::Moved)??,
             ),
@@ -112,7 +113,6 @@ impl Core {
             Err(error) if error.kind == ErrorKind::NotFound && stream.id.is_none() => error,
             result => return result,
         };
-        // Boxed, because it is rare and large, and every append's future would carry it.
         Box::pin(async {
             if !self.live_bucket(&stream.name.bucket).await?.settings.config.create_on_append {
                 return Err(missing);

@@ -227,7 +227,8 @@ impl Reader {
                 _ => {
                     let Source { core, home, .. } = &self.source;
                     let _waiting = core.read_aheads.wait();
-                    let found = self.source.find(Target::SeqNum(seq_num)).await?;
+                    // Boxed, like `reopen`, so that a subscriber at the tail does not carry it.
+                    let found = Box::pin(self.source.find(Target::SeqNum(seq_num))).await?;
                     if let Found::Records(chunks) = &found {
                         self.ahead.advance(
                             &core.env.storage,
@@ -271,7 +272,7 @@ impl Reader {
             match result {
                 Ok(()) => {}
                 Err(Fault::Error(error)) => return Err(error),
-                Err(Fault::Moved) => self.reopen().await?,
+                Err(Fault::Moved) => Box::pin(self.reopen()).await?,
             }
         }
         Ok(None)

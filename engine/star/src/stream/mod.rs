@@ -116,7 +116,7 @@ impl LoadedStream {
     /// Fails if the request is for another stream of this name.
     pub async fn check_identity(&self, wanted: Option<StreamId>) -> Attempt<()> {
         let Some(wanted) = wanted.filter(|wanted| *wanted != self.home.id) else { return Ok(()) };
-        self.epoch.confirm(self.epoch.take_ticket()).await?;
+        Box::pin(self.epoch.confirm(self.epoch.take_ticket())).await?;
         self.view()?;
         let message = format!("{} is not stream {wanted}: that one has been deleted", self.name);
         Err(Error::not_found(message).into())
@@ -141,7 +141,7 @@ impl LoadedStream {
             )
             .into())
         };
-        env.timer.within(left, self.outcome(submitted)).await.unwrap_or_else(late)
+        env.timer.within(left, Box::pin(self.outcome(submitted))).await.unwrap_or_else(late)
     }
 
     /// Waits for room, at the throughput bound for up to `patience`, and sequences the command.
@@ -203,7 +203,7 @@ impl LoadedStream {
                 if closes && !Bug::CloseAckedEarly.is_planted() {
                     let unknown =
                         |error| Error::outcome_unknown(format!("it may yet happen: {error}"));
-                    self.finish_close().await.map_err(unknown)?;
+                    Box::pin(self.finish_close()).await.map_err(unknown)?;
                 }
                 Ok(answer)
             }
@@ -212,7 +212,7 @@ impl LoadedStream {
                     self.wait_for_commit(revision).await?;
                 }
                 if !Bug::RejectionSkipsCheck.is_planted() {
-                    self.epoch.confirm(ticket).await?;
+                    Box::pin(self.epoch.confirm(ticket)).await?;
                 }
                 Ok(result?)
             }
