@@ -45,6 +45,14 @@ pub fn draw(dice: &Dice, plan: &Plan) -> Vec<Incident> {
             incidents.extend(Drawing { dice, plan, at, star, bad_zone }.incidents(fault));
         }
     }
+    let cuts_store = |fault: &Fault| {
+        matches!(fault, Fault::StoreCut | Fault::Isolation | Fault::HotPrefix | Fault::Outage)
+    };
+    if plan.has(Work::Tokens) && plan.faults.iter().any(cuts_store) && dice.chance(0.7) {
+        // Soon after the first tokens are used.
+        let (at, star) = (dice.millis(2000, 6000), dice.within(0..plan.stars()));
+        incidents.push(Drawing { dice, plan, at, star, bad_zone }.hidden_revocations());
+    }
     for incident in &mut incidents {
         incident.lasts = incident.lasts.min(plan.duration.saturating_sub(incident.at));
     }
@@ -125,15 +133,7 @@ impl Drawing<'_> {
                 let crawling = Weather { slow: 1.0, slow_ms_max: dice.scale(4000, 15_000), ..calm };
                 let weather =
                     dice.pick(&[self.down(), Weather { lost_reply: 1.0, ..calm }, crawling]);
-                let cut = self.for_the_star(weather);
-                // It then serves as before, and has only its clock to tell it that it is behind.
-                if plan.has(Work::Tokens) && dice.chance(0.5) {
-                    let prefix = names::REVOCATIONS.into();
-                    // Soon after the first tokens are used, and for longer than any takes to end.
-                    let early = Self { at: Duration::from_secs(2) + at / 8, ..self };
-                    return vec![early.store(30_000, 40_000, Trouble { prefix, ..cut })];
-                }
-                self.maybe_ambush(self.store(1000, 25_000, cut))
+                self.maybe_ambush(self.store(1000, 25_000, self.for_the_star(weather)))
             }
             Fault::Clocks => {
                 let wall_offset_ms = dice.within(-plan.clock_error_ms..=plan.clock_error_ms);
@@ -237,6 +237,14 @@ impl Drawing<'_> {
         let kills = self.plan.faults.iter().any(is_deadly);
         let kill = kills.then(|| self.incident(1, 2000, Blow::Kill(self.star)));
         [incident].into_iter().chain(kill).collect()
+    }
+
+    /// The star serves as before, and has only its clock to tell it that it is behind.
+    fn hidden_revocations(self) -> Incident {
+        let trouble =
+            Trouble { prefix: names::REVOCATIONS.into(), ..self.for_the_star(self.down()) };
+        // Longer than any token takes to end.
+        self.store(30_000, 40_000, trouble)
     }
 
     /// Breaks every star but one, and a zone if the rest make a quorum.
