@@ -26,6 +26,8 @@ const HEDGES_MAX: usize = 16;
 /// A bucket that has failed every request for this long is out of the star's reach.
 const UNREACHABLE_AFTER: Duration = Duration::from_secs(3);
 pub const NAMES_PER_REQUEST: usize = 1000;
+/// A store works through a bulk delete name by name, and a long one holds up the flights beside it.
+const BACKGROUND_DELETE_NAMES: usize = 32;
 
 #[derive(Clone)]
 pub struct Bucket {
@@ -156,7 +158,10 @@ impl Bucket {
         if !names.is_empty() {
             let bucket = self.clone();
             tokio::spawn(async move {
-                bucket.timer().within(READ_PATIENCE, bucket.delete(&names)).await
+                for names in names.chunks(BACKGROUND_DELETE_NAMES) {
+                    bucket.timer().within(READ_PATIENCE, bucket.delete(names)).await?.ok()?;
+                }
+                Some(())
             });
         }
     }
