@@ -11,6 +11,8 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 #[cfg(madsim)]
 fn main() -> ExitCode {
+    // A seed's process is over too soon to gain from giving memory back.
+    mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, -1);
     simulator::main()
 }
 
