@@ -230,9 +230,11 @@ impl Pool {
         let mut idle = 0;
         lanes.retain(|lane| {
             idle += usize::from(lane.calls() == 0);
-            (lane.calls() > 0 || idle <= IDLE_LANES_MAX) && !lane.is_broken()
+            lane.calls() > 0 || idle <= IDLE_LANES_MAX && !lane.is_broken()
         });
-        if let Some(lane) = lanes.iter().find(|lane| lane.calls() < CALLS_PER_LANE_MAX) {
+        // Thousands may be full, and counting calls is far cheaper than asking for their health.
+        let has_room = |lane: &&Lane| lane.calls() < CALLS_PER_LANE_MAX && !lane.is_broken();
+        if let Some(lane) = lanes.iter().find(has_room) {
             return lane.clone();
         }
         lanes.push_mut(dialer.lane()).clone()
