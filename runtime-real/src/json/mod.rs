@@ -5,6 +5,7 @@ mod parse;
 mod record_decoder;
 mod record_encoder;
 mod schema;
+mod shared;
 mod token;
 
 use std::ops::Range;
@@ -20,6 +21,7 @@ pub use self::record_decoder::{Encoding, RecordDecoder};
 pub(crate) use self::record_encoder::encode_page;
 pub use self::record_encoder::{buffer_for, put, put_base64, put_list, put_record};
 pub(crate) use self::schema::Page as PageJson;
+pub use self::shared::encode_shared;
 pub use self::token::{IssuedToken, Token, parse_expiry};
 
 #[derive(Serialize, JsonSchema)]

@@ -11,7 +11,7 @@ use axum::http::request::Parts;
 use axum::response::Response;
 use bytes::Bytes;
 use nova_model::{Api, NewStream, Op, Page, StreamName, Tail};
-use nova_runtime_real::json::{buffer_for, put};
+use nova_runtime_real::json::{buffer_for, encode_shared, put};
 use s2_api::data::Format;
 use s2_api::v1::stream::sse::{LastEventId, PingEventData};
 use s2_api::v1::stream::{StreamPosition, TailResponse};
@@ -181,7 +181,12 @@ fn event_of(page: &Page, format: Format, id: &mut LastEventId) -> Bytes {
             id.bytes = id.bytes.saturating_add(metered_size(&record) as usize);
         }
         write!(event, "event: batch\nid: {id}\ndata: ").expect("a Vec takes every write");
-        json::put_page(&mut event, page, format);
+        let form = if matches!(format, Format::Raw) { "S2, raw" } else { "S2, base64" };
+        event.extend_from_slice(&encode_shared(page, form, || {
+            let mut json = buffer_for(page);
+            json::put_page(&mut json, page, format);
+            json
+        }));
     }
     event.extend_from_slice(b"\n\n");
     event.into()

@@ -16,7 +16,7 @@ use tokio::time::{Instant, MissedTickBehavior, interval_at};
 
 use super::failure::ErrorJson;
 use super::resume::{self, EventId, Subscription};
-use crate::json::{buffer_for, put, put_record};
+use crate::json::{buffer_for, encode_shared, put, put_record};
 use crate::server::Edge;
 use crate::server::cors::FromPage;
 
@@ -139,7 +139,7 @@ fn events(
                 page = pages.next() => match page.transpose() {
                     Ok(Some(page)) => {
                         has_records = true;
-                        record_events(&page, &id_prefix)
+                        encode_shared(&page, "events", || record_events(&page, &id_prefix))
                     }
                     Ok(None) => break None,
                     Err(error) => break Some(error),
@@ -164,7 +164,7 @@ fn preamble(id: Option<EventId>) -> String {
     format!("retry: {}\n{}\n", RETRY_AFTER.as_millis(), id_line(id))
 }
 
-fn record_events(page: &Page, id_prefix: &str) -> Bytes {
+fn record_events(page: &Page, id_prefix: &str) -> Vec<u8> {
     let mut events = buffer_for(page);
     for record in page.records() {
         events.extend_from_slice(id_prefix.as_bytes());
@@ -173,7 +173,7 @@ fn record_events(page: &Page, id_prefix: &str) -> Bytes {
         put_record(&mut events, &record);
         events.extend_from_slice(b"\n\n");
     }
-    events.into()
+    events
 }
 
 fn end_event(id: Option<EventId>, error: Option<Error>) -> Bytes {
