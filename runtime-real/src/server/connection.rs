@@ -6,8 +6,9 @@ use std::time::Duration;
 
 use axum::extract::Request;
 use axum::response::Response;
-use futures::FutureExt;
 use futures::future::{self, BoxFuture};
+use futures::stream::FuturesUnordered;
+use futures::{FutureExt, StreamExt};
 use h2::Reason;
 use hyper::StatusCode;
 use hyper::service::service_fn;
@@ -73,12 +74,20 @@ impl Connection {
         let protocols = self.protocols();
         let socket = TokioIo::new(activity.watch(socket));
         let mut connection = pin!(protocols.serve_connection(socket, service));
+        let lapse = async {
+            tokio::select! {
+                biased;
+                () = self.stopping.cancelled() => Lapse::Idle,
+                () = sleep(SHED_TIME_MAX), if self.is_shed => Lapse::Idle,
+                lapse = activity.lapse(IDLE_TIME_MAX) => lapse,
+            }
+        };
+        // In a set it has a waker of its own, and is not polled for each request or event.
+        let mut lapses = FuturesUnordered::from_iter([lapse]);
         let lapse = tokio::select! {
             biased;
             _ = &mut connection => return,
-            () = self.stopping.cancelled() => Lapse::Idle,
-            () = sleep(SHED_TIME_MAX), if self.is_shed => Lapse::Idle,
-            lapse = activity.lapse(IDLE_TIME_MAX) => lapse,
+            lapse = lapses.select_next_some() => lapse,
         };
         match lapse {
             Lapse::Idle => connection.as_mut().graceful_shutdown(),

@@ -109,7 +109,8 @@ impl Handler for Server {
             refused => refused,
         };
         let response = match admitted {
-            Ok(_place) if is_grpc => grpc.answer(request).await,
+            // Boxed, so that an HTTP request does not carry every verb of gRPC.
+            Ok(_place) if is_grpc => Box::pin(grpc.answer(request)).await,
             Ok(_place) => http.clone().oneshot(request).await.into_response(),
             Err(error) if is_grpc => grpc::refusal(error),
             Err(error) => http::Failure(error).into_response(),

@@ -24,15 +24,15 @@ const ACK_BYTES_MAX: usize = 256;
 pub async fn append(
     edge: State<Arc<Edge>>,
     target: Result<OnStream>,
-    request: Request,
+    mut request: Request,
 ) -> Result<Response> {
     let OnStream(caller, name) = target.map_err(|failure| failure.resendable(&edge))?;
-    let (head, body) = request.into_parts();
-    let (stream, new) = (StreamRef::from(name), stream_to_create(&head.headers)?);
-    let answer = match Media::in_header(&head.headers, CONTENT_TYPE)? {
+    let (headers, body) = (std::mem::take(request.headers_mut()), request.into_body());
+    let (stream, new) = (StreamRef::from(name), stream_to_create(&headers)?);
+    let answer = match Media::in_header(&headers, CONTENT_TYPE)? {
         // Boxed, so that a single append's future does not carry it.
         Media::Session => Box::pin(append_session::open(&caller, &stream, &new, body)).await,
-        media => single(&caller, &stream, &new, &head.headers, media, body).await,
+        media => single(&caller, &stream, &new, headers, media, body).await,
     };
     answer.map_err(|failure| failure.resendable(&edge))
 }
@@ -41,13 +41,15 @@ async fn single(
     caller: &Caller,
     stream: &StreamRef,
     new: &NewStream,
-    headers: &HeaderMap,
+    headers: HeaderMap,
     media: Media,
     body: Body,
 ) -> Result<Response> {
     permit_any_record(caller, &stream.name, new)?;
     let (algorithm, accepted) =
-        (compression::of_body(headers)?, Media::in_header(headers, ACCEPT)?);
+        (compression::of_body(&headers)?, Media::in_header(&headers, ACCEPT)?);
+    // They would keep the connection's read buffer for as long as the append waits.
+    drop(headers);
     let decode = |body| {
         let body = compression::expand(algorithm, body, APPEND_BODY_BYTES_MAX)?;
         let append = match media {
