@@ -27,6 +27,8 @@ impl Minio {
             ("MINIO_ROOT_PASSWORD", SECRET_KEY),
             ("MINIO_UPDATE", "off"),
             ("MINIO_BROWSER", "off"),
+            // It keeps deleted objects for five minutes otherwise, which a long run has no room for.
+            ("MINIO_API_DELETE_CLEANUP_INTERVAL", "30s"),
         ]);
         let mut process = Process::spawn("minio", minio)?;
 

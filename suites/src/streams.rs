@@ -73,7 +73,8 @@ pub async fn append_until_stored(stream: &StreamHandle, batch: Batch) -> Result<
 
 /// Appends one small record to each stream.
 pub async fn touch(client: &Client, numbers: Range<usize>) -> Result<()> {
-    for_each(client, numbers, async |stream| stream.append(small_batch()).await).await
+    let append = async |stream: StreamHandle| stream.append(small_batch()).await;
+    for_each_up_to(CONCURRENCY_MAX, client, numbers, append).await
 }
 
 /// Appends a small record to each stream once a `period`, spread evenly, for that many periods. An

@@ -3,6 +3,8 @@
 mod lines;
 mod ways;
 
+use std::time::Duration;
+
 use anyhow::{Result, ensure};
 use bytesize::ByteSize;
 use clap::ValueEnum;
@@ -13,7 +15,7 @@ use nova_suites::{Minio, NovadOptions};
 use self::lines::Lines;
 use crate::drive::plain::Plain;
 use crate::drive::{Api, Door};
-use crate::report::{MIB, Report, Target, median, timed};
+use crate::report::{GIB, MIB, Report, Target, median, timed};
 
 /// More adds only time.
 const PLAIN_BYTES_MAX: usize = 1 << 30;
@@ -52,15 +54,15 @@ pub async fn run(options: Options, report: &mut Report) -> Result<()> {
     ensure!(line_bytes > 0, "--line-bytes is at least 1");
     report.title(format!("interfaces: {bytes} in lines of {line_bytes} bytes, medians of {runs}"));
     let lines = Lines::new(bytes.0 as usize, line_bytes);
-    let mut rates = vec![Vec::new(); ways.len()];
+    let mut figures = vec![Vec::new(); ways.len()];
     for _ in 0..runs {
-        for (way, rates) in ways.iter().zip(&mut rates) {
-            rates.push(measure(*way, &lines).await?);
+        for (way, figures) in ways.iter().zip(&mut figures) {
+            figures.push(measure(*way, &lines).await?);
         }
     }
-    let rate = |way: Way, phase: usize| {
+    let figure = |way: Way, phase: usize| {
         let index = ways.iter().position(|other| *other == way)?;
-        Some(median(rates[index].iter().map(|rates| rates[phase])))
+        Some(median(figures[index].iter().map(|figures| figures[phase])))
     };
 
     let plain = Plain::bulk(lines.bytes().min(PLAIN_BYTES_MAX));
@@ -71,20 +73,31 @@ pub async fn run(options: Options, report: &mut Report) -> Result<()> {
         report.note(format!("MinIO alone, {verb}"), on_minio, "MiB/s");
         report.note(format!("the directory alone, {verb}"), on_disk, "MiB/s");
         for &way in &ways {
-            report.note(format!("{way:?}, {verb}"), rate(way, phase).unwrap_or(f64::NAN), "MiB/s");
+            report.note(
+                format!("{way:?}, {verb}"),
+                figure(way, phase).unwrap_or(f64::NAN),
+                "MiB/s",
+            );
         }
         for (way, slowest) in [(Way::Cli, 1.5), (Way::Forwarded, 1.3)] {
-            if let Some((own, sdk)) = rate(way, phase).zip(rate(Way::Sdk, phase)) {
+            if let Some((own, sdk)) = figure(way, phase).zip(figure(Way::Sdk, phase)) {
                 let name = format!("{way:?}, {verb}: time against the SDK's");
                 report.figure(name, sdk / own, "x", Target::AtMost(slowest));
             }
         }
     }
+    for &way in &ways {
+        report.note(
+            format!("{way:?}: the stars' CPU"),
+            figure(way, 2).unwrap_or(f64::NAN),
+            "s/GiB",
+        );
+    }
     Ok(())
 }
 
-/// MiB/s written and read, on a new store.
-async fn measure(way: Way, lines: &Lines) -> Result<[f64; 2]> {
+/// MiB/s written, MiB/s read and the stars' CPU seconds for each GiB, on a new store.
+async fn measure(way: Way, lines: &Lines) -> Result<[f64; 3]> {
     let (minio, folder) = (Minio::start(&[STANDARD_BUCKET]).await?, tempfile::tempdir()?);
     let options = match way {
         Way::Directory => NovadOptions::on_directory(folder.path()),
@@ -118,5 +131,8 @@ async fn measure(way: Way, lines: &Lines) -> Result<[f64; 2]> {
         }
     };
     let times_ms = [timed(write).await?.1, timed(read).await?.1];
-    Ok(times_ms.map(|ms| lines.bytes() as f64 / MIB / ms * 1000.0))
+    let [written, read] = times_ms.map(|ms| lines.bytes() as f64 / MIB / ms * 1000.0);
+    let cpu = [holder].into_iter().chain(other).map(|mut star| star.cpu_time());
+    let cpu = cpu.sum::<Result<Duration>>()?;
+    Ok([written, read, cpu.as_secs_f64() / (lines.bytes() as f64 / GIB)])
 }

@@ -40,12 +40,12 @@ pub struct Options {
 
 #[derive(clap::Args)]
 pub struct Sizes {
-    /// Of each load. MinIO's directory needs room for twice what is written
-    #[arg(long, default_value = "6s")]
-    duration: humantime::Duration,
-    /// Of the loads whose acks are timed
+    /// Of the loads on one stream. MinIO's directory needs room for twice what is written
     #[arg(long, default_value = "10s")]
-    ack_duration: humantime::Duration,
+    duration: humantime::Duration,
+    /// Of the loads with thousands of connections
+    #[arg(long, default_value = "4s")]
+    crowd_duration: humantime::Duration,
     #[arg(long, value_delimiter = ',', default_value = "128,1024,65536")]
     record_bytes: Vec<usize>,
     #[arg(long, default_value_t = 1024)]
@@ -54,12 +54,12 @@ pub struct Sizes {
     connections: usize,
     #[arg(long, default_value_t = 1000)]
     streams: usize,
-    #[arg(long, default_value_t = 384)]
+    #[arg(long, default_value_t = 500)]
     catch_up_mib: usize,
     #[arg(long, default_value_t = 4000)]
     subscribers: usize,
-    #[arg(long, default_value_t = 50)]
-    events_per_second: u32,
+    #[arg(long, value_delimiter = ',', default_value = "20,200")]
+    events_per_second: Vec<u32>,
 }
 
 fn or_all<T: ValueEnum>(chosen: Vec<T>) -> Vec<T> {
@@ -88,7 +88,7 @@ pub async fn run(options: Options, report: &mut Report) -> Result<()> {
     plot.map_or(Ok(()), |path| plot::advantages(&path, &advantages(&table)))
 }
 
-/// The MinIO is new for each round, since it keeps deleted objects for minutes.
+/// One run of each server, on a new MinIO.
 async fn take_turns(work: Work<'_>, contenders: &[Contender], table: &mut Table) -> Result<()> {
     let minio = Minio::start(&[]).await?;
     let proxy = match work.is_lagged() {

@@ -22,11 +22,13 @@ const HALF: Target = Target::AtMost(0.5);
 /// s2-lite's default on S3.
 const SLOW_FLUSH: Duration = Duration::from_millis(50);
 const FAST_FLUSH: Duration = Duration::from_millis(5);
+/// For a server to finish with what it has just been sent.
+const COMPACTION_PAUSE: Duration = Duration::from_secs(2);
 const SET_UP_AT_ONCE: usize = 100;
 const SMALL_RECORD_BYTES: usize = 256;
 /// What `s2 bench` writes unless it is told otherwise.
 const PACED_RECORD_BYTES: usize = 8 << 10;
-const PLAIN_BYTES: usize = 256 << 20;
+const PLAIN_BYTES: usize = 200 << 20;
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum Kind {
@@ -43,6 +45,8 @@ pub enum Kind {
 pub struct Work<'a> {
     pub kind: Kind,
     pub record_bytes: usize,
+    /// Only for a fan-out.
+    pub events_per_second: u32,
     pub sizes: &'a Sizes,
 }
 
@@ -54,13 +58,15 @@ pub struct Store<'a> {
 
 impl<'a> Work<'a> {
     pub fn all_of(kind: Kind, sizes: &'a Sizes) -> Vec<Self> {
-        let record_bytes = match kind {
-            Kind::Bulk => sizes.record_bytes.clone(),
-            Kind::BulkLagged | Kind::CatchUp => vec![sizes.lagged_record_bytes],
-            Kind::ExpressAck | Kind::StandardAck => vec![PACED_RECORD_BYTES],
-            Kind::Small | Kind::FanOut => vec![SMALL_RECORD_BYTES],
-        };
-        record_bytes.into_iter().map(|record_bytes| Self { kind, record_bytes, sizes }).collect()
+        let of = |record_bytes| Self { kind, record_bytes, events_per_second: 0, sizes };
+        let at = |&events_per_second| Self { events_per_second, ..of(SMALL_RECORD_BYTES) };
+        match kind {
+            Kind::Bulk => sizes.record_bytes.iter().copied().map(of).collect(),
+            Kind::BulkLagged | Kind::CatchUp => vec![of(sizes.lagged_record_bytes)],
+            Kind::ExpressAck | Kind::StandardAck => vec![of(PACED_RECORD_BYTES)],
+            Kind::Small => vec![of(SMALL_RECORD_BYTES)],
+            Kind::FanOut => sizes.events_per_second.iter().map(at).collect(),
+        }
     }
 
     pub fn is_lagged(&self) -> bool {
@@ -68,8 +74,8 @@ impl<'a> Work<'a> {
     }
 
     pub fn name(&self) -> String {
-        let Sizes { connections, streams, catch_up_mib, subscribers, events_per_second, .. } =
-            self.sizes;
+        let Self { events_per_second, sizes, .. } = self;
+        let Sizes { connections, streams, catch_up_mib, subscribers, .. } = sizes;
         let records = format!("{} B records", self.record_bytes);
         let name = match self.kind {
             Kind::Bulk | Kind::BulkLagged => format!("One stream, {records}"),
@@ -118,6 +124,7 @@ impl<'a> Work<'a> {
             Kind::CatchUp => {
                 let bytes = self.sizes.catch_up_mib << 20;
                 let records = catch_up::fill(server.door, bytes, self.record_bytes).await?;
+                tokio::time::sleep(COMPACTION_PAUSE).await;
                 server.stop().await?;
                 let server = Server::start(contender, store.s3, Tuning::default()).await?;
                 let seconds = catch_up::time_read(server.door, records).await?.as_secs_f64();
@@ -150,7 +157,7 @@ impl<'a> Work<'a> {
         class: Class,
         [p50, p99]: [f64; 2],
     ) -> Result<Vec<Figure>> {
-        let (record_bytes, duration) = (self.record_bytes, *self.sizes.ack_duration);
+        let (record_bytes, duration) = (self.record_bytes, *self.sizes.duration);
         let job = Job { record_bytes, duration, mib_per_second: Some(1), class };
         let outcome = job.run(server.door).await?;
         Ok(vec![
@@ -160,7 +167,8 @@ impl<'a> Work<'a> {
     }
 
     async fn small(&self, server: &mut Server) -> Result<Vec<Figure>> {
-        let (&Sizes { connections, streams, duration, .. }, door) = (self.sizes, server.door);
+        let (&Sizes { connections, streams, crowd_duration: duration, .. }, door) =
+            (self.sizes, server.door);
         let http = Http::default();
         let creates = stream::iter(0..streams).map(|stream| door.create_stream(&http, stream));
         creates.buffer_unordered(SET_UP_AT_ONCE).try_collect::<()>().await?;
@@ -184,11 +192,11 @@ impl<'a> Work<'a> {
     }
 
     async fn fan_out(&self, server: &mut Server) -> Result<Vec<Figure>> {
-        let &Sizes { subscribers, events_per_second, duration, .. } = self.sizes;
+        let &Sizes { subscribers, crowd_duration: duration, .. } = self.sizes;
         server.door.create_stream(&Http::default(), 0).await?;
         let subscribers = Subscribers::open(server.door, subscribers).await?;
         let (delays, cpu) =
-            server.spending(subscribers.deliver(events_per_second, *duration)).await?;
+            server.spending(subscribers.deliver(self.events_per_second, *duration)).await?;
         Ok(vec![
             Figure::new("server CPU", cpu * 1e6 / delays.len() as f64, "µs each", HALF),
             Figure::new("delay p99", percentile(delays, 99), "ms", HALF),
