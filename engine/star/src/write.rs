@@ -33,7 +33,7 @@ impl Core {
                 Place::There(peer) => peer.execute(stream, &command).boxed().await,
             }
         };
-        self.at_holder(&stream.name, Intent::of(&command), attempt).await
+        self.at_holder(&stream.name, Intent::of(stream, &command), attempt).await
     }
 
     /// Chooses the chain for a change of class.

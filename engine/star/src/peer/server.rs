@@ -97,7 +97,7 @@ impl Core {
                 let arrived = self.env.timer.now();
                 let taken = take_sized::<Command>(&self.env, &mut frames).await;
                 let (command, room) = taken.ok_or(Fault::Moved)??;
-                let loaded = self.held(&stream, Intent::of(&command)).await?;
+                let loaded = self.held(&stream, Intent::of(&stream, &command)).await?;
                 let command = self.with_destination(&loaded, command).await?;
                 let submitted = loaded.submit(command, WAIT_MAX).await?;
                 drop(room);

@@ -13,7 +13,7 @@ use nova_engine::position::Target;
 use nova_engine::read_check::Ticket;
 use nova_engine::stream::{Command, StreamState};
 use nova_engine::time::retry_delay;
-use nova_model::{Error, Result, StreamName};
+use nova_model::{Error, Result, StreamName, StreamRef};
 
 use super::LoadedStream;
 use super::table::{Known, TableEntry};
@@ -51,8 +51,11 @@ pub enum Intent {
 }
 
 impl Intent {
-    pub fn of(command: &Command) -> Self {
-        if matches!(command, Command::Delete) { Self::Delete } else { Self::Write }
+    /// A delete by name alone could take a stream that its bucket's delete missed, and that so
+    /// never existed.
+    pub fn of(stream: &StreamRef, command: &Command) -> Self {
+        let is_pinned_delete = matches!(command, Command::Delete) && stream.id.is_some();
+        if is_pinned_delete { Self::Delete } else { Self::Write }
     }
 }
 
@@ -113,7 +116,7 @@ impl Core {
         let entry = self.streams.entry(name, &self.env)?;
         let known = entry.known.lock().clone();
         match known {
-            Known::Loaded(stream) if stream.is_open_to(intent) => {
+            Known::Loaded(stream) if !stream.is_doomed && stream.is_open_to(intent) => {
                 return Ok(Place::Here(stream, None));
             }
             Known::On(chain) if forward => {
@@ -149,7 +152,10 @@ impl Core {
             let known = entry.known.lock().clone();
             match &known {
                 Known::Loaded(stream) if stream.is_open_to(intent) => {
-                    return Ok(Place::Here(stream.clone(), None));
+                    // If the bucket's delete missed it, nothing closes it when the bucket goes.
+                    if !stream.is_doomed || self.still_has_bucket(stream).await? {
+                        return Ok(Place::Here(stream.clone(), None));
+                    }
                 }
                 Known::Loaded(stream) if stream.is_doomed && intent != Intent::Delete => {
                     self.settled_bucket(&name.bucket).await?;
@@ -168,11 +174,13 @@ impl Core {
                 {
                     return Err(error.clone().into());
                 }
-                Known::On(chain) if forward => {
-                    if let Route::There(peer) = self.find_holder(*chain).await? {
-                        return Ok(Place::There(peer));
-                    }
-                }
+                Known::On(chain) if forward => match self.find_holder(*chain).await {
+                    Ok(Route::There(peer)) => return Ok(Place::There(peer)),
+                    Ok(Route::Here) => {}
+                    Err(error) if has_read => return Err(error.into()),
+                    // The hint may be of an earlier stream, on a chain that nobody serves now.
+                    Err(_) => self.catalog.forget(&name.bucket),
+                },
                 Known::On(chain) => {
                     // "Not mine" needs a document read that began after the request arrived.
                     if !self.fleet.wait_if_held(*chain).await? && has_read {
@@ -202,6 +210,11 @@ impl Core {
                 }
             }
         }
+    }
+
+    async fn still_has_bucket(&self, stream: &LoadedStream) -> Result<bool> {
+        let current = self.fresh_bucket(&stream.name.bucket).await?.body;
+        Ok(current.is_some_and(|bucket| bucket.id == stream.home.bucket))
     }
 
     async fn load(self: &Arc<Self>, name: &StreamName, intent: Intent) -> Result<Loaded> {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use nova_model::{Api, BucketPatch, Class, ConfigPatch, ErrorKind, Read, Start, Trim};
+use nova_model::{Api, BucketPatch, Class, ConfigPatch, ErrorKind, Read, Start, StreamRef, Trim};
 use nova_star::ports::Clock;
 use nova_star::{Settings, Star, ZoneBucket};
 
@@ -290,4 +290,53 @@ async fn reading_ahead_in_small_batches_does_not_push_the_reader_out_of_the_cach
     assert_eq!(star.read(named("s"), Read::default()).await.unwrap().count(), BLOCKS);
     let reads = world.take_count("GET segments/");
     assert!(reads < BLOCKS / 2, "{reads} reads for {BLOCKS} blocks");
+}
+
+/// Deletes the bucket while a create of `s` lands too late for its listing, and then `delete` comes.
+async fn delete_in_a_dying_bucket(world: &World, delete: StreamRef) -> (Star, ErrorKind) {
+    let star = star_with(world, &["s"], |_| {}).await;
+    let document = world.names("streams/").remove(0);
+    let late_create = world.objects().remove(&document).unwrap();
+    world.delay(|method, _| if method == "LIST" { SECOND } else { Duration::ZERO });
+    let meanwhile = async {
+        world.wait(SECOND / 2).await;
+        world.objects().insert(document, late_create);
+        star.delete_stream(delete).await
+    };
+    let (bucket, stream) =
+        futures::join!(star.delete_bucket(named("s").name.bucket, true), meanwhile);
+    bucket.unwrap();
+    (star, stream.unwrap_err().kind)
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_stream_that_its_buckets_delete_missed_cannot_be_deleted_by_name() {
+    assert_eq!(delete_in_a_dying_bucket(&World::new(), named("s")).await.1, ErrorKind::NotFound);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_stream_that_its_buckets_delete_missed_answers_for_no_later_one() {
+    let (world, pinned) = (World::new(), |id| StreamRef { id: Some(id), ..named("s") });
+    let (star, _) = delete_in_a_dying_bucket(&world, pinned(1.into())).await;
+    star.create_bucket(named("s").name.bucket, BucketPatch::default()).await.unwrap();
+    let later = star.create_stream(named("s").name, ConfigPatch::default()).await.unwrap();
+    star.delete_stream(pinned(later.stream_id)).await.unwrap();
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_route_to_a_chain_that_nobody_serves_does_not_hide_a_later_stream() {
+    let world = World::new();
+    let (star, express) =
+        (star_with(&world, &[], |_| {}).await, world.start("e", with_zones).await);
+    for key in ["s", "other"] {
+        let config = ConfigPatch { class: Some(Class::Express), ..ConfigPatch::default() };
+        express.create_stream(named(key).name, config).await.unwrap();
+        star.tail(named(key)).await.unwrap();
+    }
+    express.delete_stream(named("s")).await.unwrap();
+    express.shut_down().await;
+    assert_eq!(star.tail(named("other")).await.unwrap_err().kind, ErrorKind::Unavailable);
+
+    star.create_stream(named("s").name, ConfigPatch::default()).await.unwrap();
+    star.tail(named("s")).await.unwrap();
 }
