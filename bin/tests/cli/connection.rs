@@ -48,6 +48,17 @@ async fn a_frozen_star_leaves_in_doubt_only_what_was_sent() {
 }
 
 #[tokio::test]
+async fn an_append_that_never_reached_the_only_star_is_not_in_doubt() {
+    let mut star = Novad::dev(&[]).await;
+    star.process.signal(Signal::STOP).unwrap();
+    let (attempt_timeout, retry_for) = (Duration::from_secs(2), Duration::ZERO);
+    let options = ClientOptions { attempt_timeout, retry_for, ..ClientOptions::default() };
+    let client = Client::connect_with([&star.address], options).unwrap();
+    let refused = soon(client.stream("demo", "s").unwrap().append(one(b"unsent"))).await;
+    assert_eq!(refused.unwrap_err().kind, ErrorKind::Unavailable);
+}
+
+#[tokio::test]
 async fn a_session_that_breaks_with_a_batch_waiting_is_unknown() {
     let mut star = Novad::dev(&[]).await;
     let connection = Connection::new(&star.address, PATIENCE).unwrap();

@@ -41,6 +41,7 @@ pub(super) struct Dialer {
     tls: Option<Tls>,
     authorization: Option<HeaderValue>,
     silence_timeout: Duration,
+    attempt_timeout: Duration,
     /// The star has fallen silent, and no connection to it has been opened since.
     is_silent: AtomicBool,
 }
@@ -80,6 +81,7 @@ impl Dialer {
             tls: (scheme == "https").then(|| Tls::new(host, &options.tls)).transpose()?,
             authorization: options.token.as_ref().map(bearer).transpose()?,
             silence_timeout: options.silence_timeout.unwrap_or(options.attempt_timeout),
+            attempt_timeout: options.attempt_timeout,
             is_silent: AtomicBool::new(false),
         })
     }
@@ -190,10 +192,12 @@ impl Transport {
         };
         // Only one caller has to sit out a silence in full. The others get on to another star,
         // while the connection goes on opening in case this one is back.
-        let opened = match dialer.is_silent.load(Relaxed) {
-            true => timeout(dialer.silence_timeout / 16, sender).await,
-            false => Ok(sender.await),
+        let patience = match dialer.is_silent.load(Relaxed) {
+            true => dialer.silence_timeout / 16,
+            false => Duration::MAX,
         };
+        // Were the attempt's own timer to fire first, it could not know that nothing was sent.
+        let opened = timeout(patience.min(dialer.attempt_timeout / 2), sender).await;
         let opened = opened.map_err(|_| not_sent("it has stopped answering"))?;
         let mut sender = opened.map_err(|why| not_sent(&why))?;
         sender.try_send_request(request).await.map_err(|mut failure| {

@@ -64,7 +64,7 @@ impl Connection {
         Self::with_options(endpoint, &ClientOptions { silence_timeout, ..ClientOptions::default() })
     }
 
-    /// It takes the token, the TLS options and the silence timeout.
+    /// It takes the token, the TLS options and the timeouts.
     pub fn with_options(endpoint: &str, options: &ClientOptions) -> Result<Self> {
         let dialer = Arc::new(Dialer::new(endpoint, options)?);
         Ok(Self { dialer, calls: Pool::default(), appends: Pool::default() })
