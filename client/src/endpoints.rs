@@ -152,7 +152,7 @@ impl<'a> Attempts<'a> {
     /// Moves to the next endpoint and waits as long as is due, or hands back an error that another
     /// attempt cannot mend. The caller has made sure that another attempt is safe.
     pub async fn recover_from(&mut self, error: Error) -> Result<()> {
-        if !error.kind.is_transient() && error.kind != ErrorKind::OutcomeUnknown {
+        if !error.kind.may_succeed_later() {
             return Err(error);
         }
         self.move_on();

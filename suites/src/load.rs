@@ -281,7 +281,7 @@ async fn probe(
             Ok(seen) => tail = seen,
             Err(error) => match error.kind {
                 ErrorKind::SeqNumMismatch { tail: seen } => tail = seen,
-                kind if kind.is_transient() || kind == ErrorKind::OutcomeUnknown => {}
+                kind if kind.may_succeed_later() => {}
                 _ => return Err(error).context(format!("probing star {star}")),
             },
         }

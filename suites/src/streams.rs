@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use futures::{StreamExt, TryStreamExt, stream};
 use nova_client::{
-    Batch, Class, Client, ErrorKind, NO_HEADERS, ProducerOptions, RETRY_AFTER, Read, StreamHandle,
+    Batch, Class, Client, NO_HEADERS, ProducerOptions, RETRY_AFTER, Read, StreamHandle,
     StreamOptions,
 };
 use tokio::time::{Instant, sleep, sleep_until};
@@ -63,7 +63,7 @@ pub async fn create(client: &Client, numbers: Range<usize>, class: Class) -> Res
 pub async fn append_until_stored(stream: &StreamHandle, batch: Batch) -> Result<()> {
     loop {
         match stream.append(batch.clone()).await {
-            Err(error) if error.kind.is_transient() || error.kind == ErrorKind::OutcomeUnknown => {
+            Err(error) if error.kind.may_succeed_later() => {
                 sleep(RETRY_AFTER).await;
             }
             outcome => return Ok(outcome.map(drop)?),

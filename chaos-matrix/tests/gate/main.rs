@@ -3,7 +3,7 @@
 mod docs;
 mod plans;
 
-use std::process::Command;
+use std::process::{Command, Output};
 use std::sync::{Mutex, PoisonError};
 
 /// The sweep stops at the first seed that catches the bug.
@@ -16,19 +16,23 @@ fn seeds(count: u64) -> String {
     format!("--seeds {first}..{}", first + count)
 }
 
-/// Gives whether it passed, and its standard output.
-fn sim(arguments: &str) -> (bool, String) {
+fn run(arguments: &str) -> Output {
     // A sweep uses every core, and cargo would make the others wait for its build anyway.
     static TURN: Mutex<()> = Mutex::new(());
     let _turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
-    let output = Command::new(env!("CARGO"))
+    Command::new(env!("CARGO"))
         .arg("sim")
         .args(shell_words::split(arguments).expect("the quotes match"))
         // Either would replace the alias's `--cfg madsim`.
         .env_remove("RUSTFLAGS")
         .env_remove("CARGO_ENCODED_RUSTFLAGS")
         .output()
-        .expect("cargo runs");
+        .expect("cargo runs")
+}
+
+/// Gives whether it passed, and its standard output.
+fn sim(arguments: &str) -> (bool, String) {
+    let output = run(arguments);
     let stdout = String::from_utf8(output.stdout).expect("the simulator prints text");
     assert!(
         !stdout.is_empty(),

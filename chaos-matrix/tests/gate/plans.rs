@@ -5,7 +5,7 @@ use std::path::Path;
 
 use serde_json::Value;
 
-use crate::{assert_passes, sim};
+use crate::{assert_passes, run, sim};
 
 /// A planted bug gets this many times a plan's own number of schedules to show itself.
 const MARGIN: u64 = 10;
@@ -74,6 +74,18 @@ fn a_plan_from_before_a_setting_was_added_still_runs() {
     }
     fs::write(&path, saved.to_string()).unwrap();
     assert_passes(&format!("--plan {}", quoted(&path)));
+}
+
+#[test]
+fn a_plan_that_strikes_a_zone_it_lacks_is_refused() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("plan.json");
+    assert_passes(&format!("--seed 1 --scenario zone-loss --save {}", quoted(&path)));
+    let mut saved = read(&path);
+    saved["plan"]["incidents"][0]["blow"] = serde_json::json!({ "Damage": { "zone": 9 } });
+    fs::write(&path, saved.to_string()).unwrap();
+    let stderr = String::from_utf8(run(&format!("--plan {}", quoted(&path))).stderr).unwrap();
+    assert!(stderr.contains("it names zone 9"), "{stderr}");
 }
 
 #[test]

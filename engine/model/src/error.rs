@@ -86,6 +86,11 @@ impl ErrorKind {
     pub fn is_transient(self) -> bool {
         matches!(self, Self::Overloaded | Self::TooManyConnections | Self::Unavailable)
     }
+
+    /// True if the same request may succeed later, though this attempt may have taken effect.
+    pub fn may_succeed_later(self) -> bool {
+        self.is_transient() || self == Self::OutcomeUnknown
+    }
 }
 
 impl Error {

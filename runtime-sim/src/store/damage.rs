@@ -1,14 +1,12 @@
 //! Harm to what is already stored.
 
 use bytes::Bytes;
+use nova_engine::format::envelope::has_size_of_poison;
 use nova_star::ports::Object;
 use tracing::debug;
 
 use super::{BucketId, Loss, SimStore, State};
 use crate::Dice;
-
-/// Poison is no larger than this, and every flight is.
-const POISON_BYTES: usize = 16;
 
 /// An object as it was before [`SimStore::rot`].
 pub struct Backup {
@@ -57,7 +55,7 @@ impl SimStore {
             copies.filter(|copy| copy.bytes == object.bytes).count()
         };
         let flights: Vec<_> = (buckets[&BucketId::Zone(zone)].0.under("slots/"))
-            .filter(|(_, object)| object.bytes.len() > POISON_BYTES)
+            .filter(|(_, object)| !has_size_of_poison(object.bytes.len() as u64))
             .filter(|(name, object)| copies(name, object) > 1 && !damaged.contains(name))
             .map(|(name, _)| name)
             .collect();

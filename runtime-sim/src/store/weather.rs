@@ -37,7 +37,7 @@ pub struct Weather {
     pub lost_reply: f64,
     /// A write is refused with 409, and nothing is stored.
     pub conflict: f64,
-    /// A write fails, and lands long afterwards.
+    /// An error. If the request is a write, it lands long afterwards.
     pub late_write: f64,
     /// A list gives a short page, or an empty one.
     pub short_page: f64,

@@ -209,9 +209,7 @@ async fn empty(stage: &Stage, api: &Recorder, name: &StreamName) -> Result<()> {
     let fencing_token = Some(FencingToken::default());
     let append = Append { fencing_token, effects, ..stage.last_batch().into() };
     match api.append(name.clone().into(), append).await {
-        Err(error) if error.kind.is_transient() || error.kind == ErrorKind::OutcomeUnknown => {
-            Err(error)
-        }
+        Err(error) if error.kind.may_succeed_later() => Err(error),
         // The model judges whether it may have been deleted or fenced meanwhile.
         _ => Ok(()),
     }

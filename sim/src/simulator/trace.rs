@@ -2,7 +2,7 @@
 //!
 //! All of it is always digested, so `--trace` only shows what a run does anyway.
 
-use std::fmt::{self, Write as _};
+use std::fmt;
 use std::hash::{DefaultHasher, Hasher};
 use std::io::{self, BufWriter, Stdout, Write as _};
 use std::sync::Arc;
@@ -51,30 +51,11 @@ impl Visit for Raw {
     }
 }
 
-struct Line(String);
-
-impl Visit for Line {
-    fn record_str(&mut self, field: &Field, value: &str) {
-        self.record_debug(field, &format_args!("{value}"));
-    }
-
-    fn record_debug(&mut self, field: &Field, value: &dyn fmt::Debug) {
-        let _ = match field.name() {
-            "message" => write!(self.0, " {value:?}"),
-            name => write!(self.0, " {name}={value:?}"),
-        };
-    }
-}
-
-fn line(event: &Event<'_>) -> String {
-    let (process, metadata) = (nova_runtime_sim::process_name(), event.metadata());
-    let mut line = Line(format!("{} {}", process.as_deref().unwrap_or("-"), metadata.target()));
-    if *metadata.level() < Level::DEBUG {
-        line.0.extend([" ", metadata.level().as_str()]);
-    }
-    line.0.push(':');
-    event.record(&mut line);
-    line.0
+fn line(entry: &Entry) -> String {
+    let Entry { at, process, target, level, .. } = entry;
+    let (seconds, process) = (at.as_secs_f64(), process.as_deref().unwrap_or("-"));
+    let level = if *level < Level::DEBUG { format!(" {level}") } else { String::new() };
+    format!("{seconds:11.6} {process} {target}{level}: {}", entry.to_string().trim_start())
 }
 
 impl Trace {
@@ -123,7 +104,7 @@ impl Subscriber for Trace {
         log.events += 1;
         log.entries.iter_mut().for_each(|entries| entries.push(Entry::of(event, log.elapsed)));
         if let Some(output) = &mut log.output
-            && writeln!(output, "{:11.6} {}", log.elapsed.as_secs_f64(), line(event)).is_err()
+            && writeln!(output, "{}", line(&Entry::of(event, log.elapsed))).is_err()
         {
             // The reader of the pipe has seen enough.
             std::process::exit(1);

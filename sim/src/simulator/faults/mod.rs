@@ -1,4 +1,5 @@
-//! What a fault is, and how it is carried out. All but the loss of a zone heal.
+//! What a fault is, and how it is carried out. All heal, except a lost zone, a damaged copy and a
+//! clock that has jumped.
 
 mod draw;
 
@@ -8,7 +9,7 @@ use futures::future::{join, join_all};
 use futures::lock::Mutex;
 use futures::{FutureExt, channel::oneshot};
 use madsim::time::TimeHandle;
-use nova_runtime_sim::{Cue, Host, Loss, Trouble, World, sleep, timeout};
+use nova_runtime_sim::{BucketId, Cue, Host, Loss, Trouble, World, sleep, timeout};
 use serde::{Deserialize, Serialize};
 use tracing::debug;
 
@@ -79,6 +80,15 @@ impl Blow {
             Self::Store(_) | Self::LoseZone { .. } | Self::Damage { .. } | Self::Rot { .. } => {
                 Vec::new()
             }
+        }
+    }
+
+    pub fn zone(&self) -> Option<usize> {
+        match *self {
+            Self::LoseZone { zone, .. }
+            | Self::Damage { zone }
+            | Self::Store(Trouble { bucket: Some(BucketId::Zone(zone)), .. }) => Some(zone),
+            _ => None,
         }
     }
 

@@ -63,6 +63,10 @@ fn validate(plan: &Plan) -> Result<()> {
     for star in plan.actors.iter().map(|actor| actor.star).chain(struck) {
         ensure!(star < stars, "it names star {star}, but has only {stars}");
     }
+    let zones = plan.settings.express_buckets.len();
+    for zone in plan.incidents.iter().filter_map(|it| it.blow.zone()) {
+        ensure!(zone < zones, "it names zone {zone}, but has only {zones}");
+    }
     for turn in plan.actors.iter().flat_map(|actor| &actor.turns) {
         ensure!(
             turn.stream < streams,

@@ -11,6 +11,7 @@ use sim::Check;
 use sim::shrink::{Runner, shrink};
 
 use super::plan::{Plan, Saved};
+use super::verdict::{failed_check, operations, signature};
 use super::{Case, sweep};
 
 /// The search is bounded in runs, not in time, so that its result is the same on every machine.
@@ -66,23 +67,8 @@ fn size(plan: &Plan) -> String {
     )
 }
 
-/// The number of operations, from a run's summary.
-fn cost(output: &str) -> &str {
-    let mut figures = output.lines().next().unwrap_or_default().split(", ");
-    figures.find(|figure| figure.ends_with(" operations")).unwrap_or("operations unknown")
-}
-
-/// From a last line like `seed 7 FAILED (tails), digest …`.
-fn failed_check(output: &str) -> &str {
-    output.lines().last().and_then(|line| line.split(['(', ')']).nth(1)).unwrap_or_default()
-}
-
-/// Two failures are the same if the same check fails. Two panics must also be in the same place.
-fn signature(output: &str) -> String {
-    let check = failed_check(output);
-    let place =
-        output.lines().find(|line| check.parse() == Ok(Check::Panic) && line.starts_with(check));
-    place.unwrap_or(check).into()
+fn cost(output: &str) -> String {
+    operations(output).map_or("operations unknown".into(), |count| format!("{count} operations"))
 }
 
 struct Attempts {

@@ -13,8 +13,7 @@ use std::{env, thread};
 use parking_lot::Mutex;
 
 use self::tally::Tally;
-pub use self::tally::marks_line;
-use super::Case;
+use super::{Case, verdict};
 
 pub struct Options {
     pub jobs: Option<NonZeroUsize>,
@@ -93,11 +92,6 @@ pub fn run_child(case: Case) -> Result<String, String> {
     match child.status.code() {
         Some(0) => Ok(output),
         Some(1) => Err(output),
-        _ => Err(format!(
-            "{}replay: cargo sim {case} --trace\nseed {} FAILED (crash), {}\n",
-            String::from_utf8_lossy(&child.stderr),
-            case.seed,
-            child.status
-        )),
+        _ => Err(verdict::of_crash(case, &child)),
     }
 }

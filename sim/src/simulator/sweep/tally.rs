@@ -5,13 +5,7 @@ use std::collections::BTreeMap;
 use nova_engine::marks::Mark;
 use strum::{EnumMessage, VariantArray};
 
-const MARKS_LINE: &str = "marks:";
-
-/// The marks that this process's run has hit, in the form that [`Tally::add_pass`] reads.
-pub fn marks_line() -> String {
-    let hit = Mark::VARIANTS.iter().filter(|mark| mark.hits() > 0);
-    hit.fold(MARKS_LINE.into(), |line, mark| line + &format!(" {mark:?}={}", mark.hits()))
-}
+use crate::simulator::verdict;
 
 #[derive(Default)]
 pub struct Tally {
@@ -24,11 +18,6 @@ pub struct Tally {
     marks: BTreeMap<String, (u64, u64)>,
 }
 
-fn number_before(text: &str, label: &str) -> u64 {
-    let number = text.split_once(label).and_then(|(before, _)| before.split_whitespace().last());
-    number.and_then(|it| it.parse().ok()).expect("a run that passes prints its size")
-}
-
 fn median(numbers: &[u64]) -> u64 {
     let mut numbers = numbers.to_vec();
     numbers.sort_unstable();
@@ -38,14 +27,12 @@ fn median(numbers: &[u64]) -> u64 {
 impl Tally {
     pub fn add_pass(&mut self, output: &str) {
         self.failed.push(false);
-        self.operations.push(number_before(output, " operations"));
-        self.simulated_seconds.push(number_before(output, " s simulated"));
-        let line = output.lines().find_map(|line| line.strip_prefix(MARKS_LINE));
-        let pairs = line.expect("a run that passes prints its marks").split_whitespace();
-        for (mark, hits) in pairs.filter_map(|pair| pair.split_once('=')) {
+        self.operations.push(verdict::operations(output).expect("a pass has its size"));
+        self.simulated_seconds.push(verdict::simulated_seconds(output).expect("and its length"));
+        for (mark, hits) in verdict::marks(output).expect("and its marks") {
             let (seeds, total) = self.marks.entry(mark.into()).or_default();
             *seeds += 1;
-            *total += hits.parse::<u64>().expect("it is a count");
+            *total += hits;
         }
     }
 

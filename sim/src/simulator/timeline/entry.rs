@@ -1,4 +1,4 @@
-//! An event of the trace, kept for the timeline.
+//! An event of the trace, as text.
 
 use std::fmt;
 use std::str::FromStr;
@@ -13,7 +13,7 @@ pub struct Entry {
     /// As `star-1.2`, if a star made it.
     pub process: Option<Arc<str>>,
     pub target: &'static str,
-    pub is_warning: bool,
+    pub level: Level,
     pub message: String,
     fields: Vec<(&'static str, String)>,
 }
@@ -24,7 +24,7 @@ impl Entry {
             at,
             process: nova_runtime_sim::process_name(),
             target: event.metadata().target(),
-            is_warning: *event.metadata().level() <= Level::WARN,
+            level: *event.metadata().level(),
             message: String::new(),
             fields: Vec::new(),
         };

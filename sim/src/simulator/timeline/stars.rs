@@ -15,7 +15,7 @@ pub fn items(entries: &[Entry]) -> Vec<Item> {
         let (chain, epoch, slot) = (entry.text("chain"), entry.text("epoch"), entry.text("slot"));
         let (kind, label) = match entry.target {
             "epoch" if !slot.is_empty() => (Kind::Commit, format!("{} {slot}", entry.message)),
-            _ if entry.is_warning => (Kind::Warning, entry.message.clone()),
+            _ if entry.level <= tracing::Level::WARN => (Kind::Warning, entry.message.clone()),
             _ => (Kind::Note, entry.message.clone()),
         };
         let detail = format!("{process} {}: {entry}", entry.target);

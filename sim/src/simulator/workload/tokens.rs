@@ -41,7 +41,7 @@ fn outcome_of<T>(answer: &Result<T>) -> Outcome {
     match answer.as_ref().map_err(|error| error.kind) {
         Err(ErrorKind::Forbidden) => Outcome::Forbidden,
         Err(ErrorKind::Unauthenticated) => Outcome::Unauthenticated,
-        Err(kind) if kind.is_transient() || kind == ErrorKind::OutcomeUnknown => Outcome::Failed,
+        Err(kind) if kind.may_succeed_later() => Outcome::Failed,
         _ => Outcome::Served,
     }
 }

@@ -144,7 +144,7 @@ impl Actor<'_> {
                     stored.push(std::mem::replace(&mut next, after));
                 }
                 Ok(_) | Err(ErrorKind::ProducerGap) => {}
-                Err(kind) if kind.is_transient() || kind == ErrorKind::OutcomeUnknown => {
+                Err(kind) if kind.may_succeed_later() => {
                     sleep(Duration::from_millis(200)).await;
                 }
                 Err(_) => return,
