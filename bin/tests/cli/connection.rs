@@ -49,11 +49,12 @@ async fn a_frozen_star_leaves_in_doubt_only_what_was_sent() {
 
 #[tokio::test]
 async fn an_append_that_never_reached_the_only_star_is_not_in_doubt() {
-    let mut star = Novad::dev(&[]).await;
-    star.process.signal(Signal::STOP).unwrap();
+    // As for a frozen star, only the kernel accepts.
+    let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = listener.local_addr().unwrap().to_string();
     let (attempt_timeout, retry_for) = (Duration::from_secs(2), Duration::ZERO);
     let options = ClientOptions { attempt_timeout, retry_for, ..ClientOptions::default() };
-    let client = Client::connect_with([&star.address], options).unwrap();
+    let client = Client::connect_with([address], options).unwrap();
     let refused = soon(client.stream("demo", "s").unwrap().append(one(b"unsent"))).await;
     assert_eq!(refused.unwrap_err().kind, ErrorKind::Unavailable);
 }
